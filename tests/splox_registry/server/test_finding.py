@@ -136,6 +136,7 @@ def test_a_real_eval_result_is_bound_to_the_files_it_measured(team, splox, model
         ({"replayed": True}, "replays"),
         ({"suite": measured.result["suite"] | {"filtered": True}}, "only some of the suite's cases"),
         ({"suite": measured.result["suite"] | {"triggers": True}}, "which skill loads"),
+        ({"aggregates": measured.totals | {"errors": 1}}, "1 of its runs ended in an error"),
         ({"arms": []}, "is not as `splox plugin eval` wrote it"),
         ({"aggregates": {}}, "no delta"),
         ({"schemaVersion": 2}, "Upgrade"),

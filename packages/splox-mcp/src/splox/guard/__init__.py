@@ -54,7 +54,7 @@ if TYPE_CHECKING:
         verify_lock,
         verify_quickly,
     )
-    from ._network.hosts import allows, destination
+    from ._network.hosts import allows, destination, is_public
     from ._paths.places import needs_own_grant
     from ._permissions.actions import ACTIONS, Action, named_actions
     from ._permissions.components import Component, new_components, read_components
@@ -129,6 +129,7 @@ __all__ = [
     "has_terminal",
     "host_grant",
     "installed_names",
+    "is_public",
     "is_secret_variable",
     "is_strict",
     "keeps_modes",

@@ -68,6 +68,8 @@ def result_fault(result: object) -> str | None:
             return "it tests which skill loads, and not what the plugin is worth"
         case {"suite": {"filtered": True}}:
             return "it ran only some of the suite's cases. Run it without --case, --tag or a case's path"
+        case {"aggregates": {"errors": int(errors)}} if errors:  # the runs that are left may be the easy ones
+            return f"{errors:,} of its runs ended in an error, and got no score. Retry those with --resume"
         case {"schemaVersion": 1}:
             return None
     return "it is not the aggregate-result.json of `splox plugin eval`"

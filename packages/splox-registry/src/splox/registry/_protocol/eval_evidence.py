@@ -35,7 +35,7 @@ def sign_result(path: Path, release: Release, contents: Sequence[Path], key: Key
             model=str(suite["model"]),
             suite=str(suite["digest"]),
             cases=int(totals["casesTotal"]),
-            runs=sum(int(arm["runs"]) - int(arm["errors"]) for arm in totals["arms"].values()),
+            runs=sum(int(arm["runs"]) for arm in totals["arms"].values()),
             measured_at=str(result["startedAt"]),
             worth=worth_in(result),
             key=key.public,
