@@ -68,12 +68,19 @@ def test_an_agent_becomes_an_agent_file(tmp_path):
         ("tools: [read, edit, Upgrade/get_state]", True, ["read_file", "write_file", "edit_file"]),
         ("tools: [search/codebase, web/fetch]", False, ["search_files"]),
         ("tools:\n  bash: false", True, ALL[1:]),
+        ("tools: {'*': false, read: true}", False, ["read_file"]),
+        ("readonly: 'true'", True, ["read_file", "search_files"]),
     ],
 )
 def test_an_agent_gets_the_tools_that_it_had(tmp_path, fields, plugins, tools):
     result = Converted(tmp_path, {"agents/a.md": f"---\nname: a\ndescription: d\n{fields}\n---\nGo."})
     machine_tools = [{"MachineTools": {"include": tools}}] if tools else []
     assert agent(result, "a")["capabilities"] == ["Gateway", *["Plugins"] * plugins, *machine_tools]
+
+
+def test_a_denial_that_takes_more_than_it_names_is_listed(tmp_path):
+    result = Converted(tmp_path, {"agents/a.md": "---\ndisallowedTools: Bash(rm *), mcp__crm__drop, Write\n---\nGo."})
+    assert result.left_behind.endswith("or all skills and servers, in place of: Bash(rm *), mcp__crm__drop")
 
 
 def test_irregular_agents(tmp_path):
@@ -129,19 +136,21 @@ def test_cursors_hooks_take_claude_codes_shape(tmp_path):
 
 
 def test_a_copilot_hook_runs_from_any_folder(tmp_path):
-    hook = {"type": "command", "bash": "sh scripts/a.sh", "cwd": "sub dir", "env": {"A": "it's"}, "timeoutSec": 9}
+    hook = {"type": "command", "bash": "sh scripts/a.sh", "cwd": "sub dir", "timeoutSec": 9}
+    hook["env"] = {"A": "it's", "B": '$WHO "$(id)" `id` $1'}
     result = Converted(
         tmp_path / "with space",
         {
             "plugin.json": {"name": "demo", "hooks": "hooks.json"},
             "hooks.json": {"version": 1, "hooks": {"PostToolUse": [hook]}},
-            "scripts/a.sh": 'echo "$A in ${PWD##*/}"',
+            "scripts/a.sh": 'echo "$A $B in ${PWD##*/}"',
         },
     )
     [[handler]] = [group["hooks"] for group in result.json(HOOKS)["hooks"]["PostToolUse"]]
     (tmp_path / "sub dir").mkdir()
-    env = {**os.environ, "PLUGIN_ROOT": str(result.path)}
-    assert subprocess.check_output(["sh", "-c", handler["command"]], cwd=tmp_path, env=env) == b"it's in sub dir\n"
+    env = {**os.environ, "PLUGIN_ROOT": str(result.path), "WHO": "me"}
+    printed = subprocess.check_output(["sh", "-c", handler["command"]], cwd=tmp_path, env=env, text=True)
+    assert printed == """it's me "$(id)" `id` $1 in sub dir\n"""
     assert handler["timeout"] == 9
 
 
@@ -164,3 +173,25 @@ def test_hooks_written_for_several_clients_run_once(tmp_path):
 def test_inline_hooks(tmp_path):
     hooks = {"Stop": [{"hooks": [command("a")]}]}
     assert Converted(tmp_path, {CLAUDE: {"name": "demo", "hooks": hooks}}).json(HOOKS) == {"hooks": hooks}
+
+
+def test_a_matcher_takes_claude_codes_names_or_is_listed(tmp_path):
+    matchers = {"bash|edit": "Bash|Edit", "^(write_file|replace)$": "^(Write|Edit)$", "(create|drop)_.*": None}
+    hooks = {"hooks": {"preToolUse": [{"bash": "a", "matcher": matcher} for matcher in matchers]}}
+    result = Converted(tmp_path, {"plugin.json": {"name": "demo"}, "hooks.json": hooks})
+    groups = result.json(HOOKS)["hooks"]["PreToolUse"]
+    assert [group["matcher"] for group in groups] == [ours or theirs for theirs, ours in matchers.items()]
+    assert [repr(matcher) in result.left_behind for matcher in matchers] == [False, False, True]
+
+
+def test_a_hook_without_a_shell_loses_nothing_unlisted(tmp_path):
+    hooks = {"Stop": [{"hooks": [command("a", args=[True], env={"A": "1"}, cwd="b")]}]}
+    result = Converted(tmp_path, {"hooks/hooks.json": {"hooks": hooks}})
+    assert result.json(HOOKS)["hooks"] == {"Stop": [{"hooks": [command("a", args=["true"])]}]}
+    assert result.left_behind.endswith("without a counterpart: env, cwd")
+
+
+def test_a_file_that_a_hooks_script_reads_stays(tmp_path):
+    script = f'cat "$CLAUDE_PLUGIN_ROOT/agents/a.md" "${{CLAUDE_PLUGIN_ROOT}}"/{CLAUDE}'
+    result = Converted(tmp_path, {"agents/a.md": "Go.", "agents/b.md": "Go.", "hooks/start.sh": script})
+    assert [name in result.files for name in (CLAUDE, "agents/a.md", "agents/b.md")] == [True, True, False]

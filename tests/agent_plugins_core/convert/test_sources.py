@@ -221,3 +221,19 @@ def test_fields_of_any_shape_never_stop_a_plugin(tmp_path_factory, data):
     files = {CURSOR: data, "mcp.json": {"s": data, **data}, "hooks.json": {"stop": [data], **data}}
     entries = [{**data, "source": "./"}]
     Converted(tmp_path_factory.mktemp("any"), {**files, MARKETPLACE: {"plugins": entries}})
+
+
+def test_a_project_gives_up_no_personal_settings_and_lists_its_commands(tmp_path):
+    personal = {".claude/settings.local.json": {"env": {"TOKEN": "hunter22"}}, "CLAUDE.local.md": "hunter22"}
+    server = {"command": "x", "env": {"OPTIONS": {"fast": True}}}
+    files = {".claude/skills/a/SKILL.md": skill("a"), ".claude/commands/b.md": "Go.", ".mcp.json": {"s": server}}
+    result = Converted(tmp_path, files | personal, bare=True)
+    assert not any(b"hunter22" in content for content in result.files.values())
+    assert [note.path for note in result.report.left_behind] == [".claude/commands", *personal]
+    assert result.plugin.servers["s"].env == {"OPTIONS": '{"fast": true}'}
+
+
+def test_geminis_denials_and_context_are_listed(tmp_path):
+    manifest = {"name": "demo", "excludeTools": ["run_shell_command"]}
+    result = Converted(tmp_path, {"gemini-extension.json": manifest, "GEMINI.md": "", "policies/deny.toml": ""})
+    assert [note.path for note in result.report.left_behind] == ["GEMINI.md", "gemini-extension.json", "policies"]

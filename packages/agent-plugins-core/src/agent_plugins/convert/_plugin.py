@@ -18,7 +18,7 @@ from ._parts import leftovers
 from ._parts.agents import convert_agents
 from ._parts.commands import convert_commands
 from ._parts.hooks import convert_hooks
-from ._parts.links import relink
+from ._parts.links import keep_needed_files, relink
 from ._parts.manifest import merge_manifests
 from ._parts.servers import convert_servers
 from ._parts.skills import convert_skills
@@ -117,6 +117,8 @@ def _convert(draft: Draft, nested: list[str]) -> None:
     leftovers.drop_nested_plugins(draft, nested)
     relink(draft)
     leftovers.drop_unused(draft)
+    keep_needed_files(draft)
+    leftovers.drop_personal_files(draft)
     if not draft.declarations and not any(
         path.startswith(("skills/", f"{SPLOX}/", "mcp.json")) for path in draft.files
     ):

@@ -1,5 +1,6 @@
 """Read the `${...}` references in a server's entry: the standard's two placeholders, and variables."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ def declared_defaults(declarations: list[Declaration]) -> dict[str, str]:
 
 
 def as_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @dataclass(frozen=True)

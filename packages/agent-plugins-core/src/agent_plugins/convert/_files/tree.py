@@ -146,7 +146,6 @@ def copy_files(source: Path, target: Path) -> list[Note]:
     """Copy a folder as a conversion does, without secrets, caches and links that lead out, and list those."""
     source = source.resolve()
     tree = scan(source, source, ())
-    target.parent.mkdir(parents=True, exist_ok=True)
     write(tree, target, check=lambda _: None, force=False)
     return tree.refused
 

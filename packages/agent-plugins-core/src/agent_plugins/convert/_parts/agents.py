@@ -84,9 +84,11 @@ def _agent(draft: Draft, path: str, name: str, document: Frontmatter) -> dict[st
 def _tools(draft: Draft, path: str, fields: dict[str, Any]) -> set[str]:
     """Map an agent's tools to ours. An agent that names none has them all, as in every client."""
     written = fields.get("tools", fields.get("allowed-tools"))
-    if isinstance(written, dict):  # switches, where what goes unmentioned stays on
-        tools = set(_TOOLS).difference(*(_splox_tools(name) for name, on in written.items() if not on))
-    elif written is None or "*" in _names(written):
+    denied = _names(fields.get("disallowedTools"))
+    if isinstance(written, dict):  # switches, where `*` stands for those that go unmentioned
+        denied += [name for name, on in written.items() if not on and name != "*"]
+        written = [name for name, on in {"*": True, **written}.items() if on]
+    if written is None or "*" in _names(written):
         tools = set(_TOOLS)
     else:
         tools = set().union(*map(_splox_tools, _names(written)))
@@ -94,19 +96,21 @@ def _tools(draft: Draft, path: str, fields: dict[str, Any]) -> set[str]:
             tools.add("write_file")
         if missing := [name for name in _names(written) if not _splox_tools(name)]:
             draft.leave(path, f"tools without a counterpart: {', '.join(missing)}")
-        if narrowed := [
-            name for name in _names(written) if _splox_tools(name) and ("(" in name or _splox_tools(name) == {_PLUGINS})
-        ]:
-            draft.leave(
-                path, f"the agent gets the whole tool, or all skills and servers, in place of: {', '.join(narrowed)}"
-            )
+        if parts := _parts_of_tools(_names(written)):
+            draft.leave(path, f"the agent gets the whole tool, or all skills and servers, in place of: {parts}")
     if any(fields.get(key) for key in ("skills", "mcp-servers", "mcpServers")):
         tools.add(_PLUGINS)
-    denied = _names(fields.get("disallowedTools"))
+    if parts := _parts_of_tools(denied):
+        draft.leave(path, f"the agent loses the whole tool, or all skills and servers, in place of: {parts}")
     if missing := [name for name in denied if not _splox_tools(name)]:
         draft.leave(path, f"disallowed tools without a counterpart: {', '.join(missing)}")
     tools.difference_update(*map(_splox_tools, denied))
-    return tools & _READ_ONLY if fields.get("readonly") is True else tools
+    return tools & _READ_ONLY if str(fields.get("readonly")).lower() in ("true", "yes") else tools
+
+
+def _parts_of_tools(names: list[str]) -> str:
+    """List the names that stand for only a part of what one of our tools does."""
+    return ", ".join(name for name in names if (ours := _splox_tools(name)) and ("(" in name or ours == {_PLUGINS}))
 
 
 def _names(value: Any) -> list[str]:

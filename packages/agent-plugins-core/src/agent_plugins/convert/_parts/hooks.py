@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ...documents import DocumentError
 from .._draft.draft import SPLOX, Draft
 from .._draft.scripts import with_project_dir
-from .._draft.variables import standard_placeholders
+from .._draft.variables import as_text, standard_placeholders
 from .._files.names import inside
 from .._find.dialects import CLAUDE, DRAFT, DRAFT_SCHEMAS, GEMINI, Dialect, as_list
 
@@ -44,15 +44,19 @@ _OF_THE_DRAFT = {
     "tool.before": ["PreToolUse"],
 }
 _ONLY_IN_GEMINI = ("BeforeModel", "AfterModel", "BeforeToolSelection")
-_TOOL_NAMES = {
-    "Shell": "Bash",
-    "run_shell_command": "Bash",
-    "read_file": "Read",
-    "write_file": "Write",
-    "replace": "Edit",
+# Claude Code's tools, and the names that Cursor, Gemini CLI and Copilot have for them.
+_TOOLS = {
+    "Bash": "Shell run_shell_command bash",
+    "Read": "read_file view",
+    "Write": "write_file create",
+    "Edit": "replace edit",
+    "Grep": "grep_search search_file_content grep",
+    "Glob": "glob",
 }
+_TOOL_NAMES = {name: ours for ours, theirs in _TOOLS.items() for name in theirs.split()}
 _HANDLER_KEYS = ("args", "shell", "async", "asyncRewake", "statusMessage", "if", "timeout")
-_TRANSLATED_KEYS = ("type", "command", "bash", "matcher", "timeoutSec", "cwd", "env")
+_TRANSLATED_KEYS = ("type", "command", "bash", "matcher", "timeoutSec")
+_LIST_OF_NAMES = re.compile(r"\^?(?:\((?:\?:)?)?[\w|]+\)?\$?")
 _RELATIVE_PATH = re.compile(r"""(?<![^\s;&|(])(["']?)([\w.@+-]+(?:/[\w.@+-]+)+)\1(?![^\s;&|)])""")
 
 
@@ -152,7 +156,7 @@ class _Converter:
             match {"args": [], **entry} if isinstance(entry, dict) else None:
                 case {"command": str(command), "args": list(args)} if re.fullmatch(r"\./.+|[^/\s]+", command):
                     program = self._draft.follow_moves(re.sub(r"^\./", "${PLUGIN_ROOT}/", command))
-                    handler = {"type": "command", "command": program, "args": [*map(str, args)]}
+                    handler = {"type": "command", "command": program, "args": [*map(as_text, args)]}
                     group = {"hooks": [{**handler, "agentPluginsEvent": written}]}
                     yield from ((event, group) for event in _OF_THE_DRAFT[written])
                     if dropped := [key for key in entry if key not in ("command", "args")]:
@@ -167,7 +171,7 @@ class _Converter:
             self._leave(f"the matcher {matcher!r} of a {event} hook has no counterpart, so the hook runs more often")
             matcher = None
         if matcher and event in _EVENTS:
-            matcher = "|".join(_TOOL_NAMES.get(name, name) for name in matcher.split("|"))
+            matcher = self._matcher(event, matcher)
         if "hooks" in entry and (dropped := [key for key in entry if key not in ("matcher", "hooks")]):
             self._leave(f"keys of a {event} entry without a counterpart: {', '.join(dropped)}")
         handlers = [self._handler(event, handler) for handler in as_list(entry.get("hooks", entry))]
@@ -175,6 +179,15 @@ class _Converter:
             return None
         matcher = tools or matcher
         return {**({} if matcher is None else {"matcher": matcher}), "hooks": list(filter(None, handlers))}
+
+    def _matcher(self, event: str, written: str) -> str:
+        """Give each tool in a list such as `a|b` or `^(a|b)$` Claude Code's name. Other patterns are listed."""
+        if _LIST_OF_NAMES.fullmatch(written):
+            return re.sub(r"\w+", lambda name: _TOOL_NAMES.get(name[0], name[0]), written)
+        if written not in ("*", ".*"):
+            message = f"the matcher {written!r} of a {event} hook now meets Claude Code's names, and may miss its tools"
+            self._draft.leave(self._source.path, message)
+        return "|".join(_TOOL_NAMES.get(name, name) for name in written.split("|"))
 
     def _handler(self, event: str, written: Any) -> dict[str, Any] | None:
         written = written if isinstance(written, dict) else {"command": written}
@@ -186,12 +199,13 @@ class _Converter:
         handler: dict[str, Any] = {"type": "command", "command": self._command(command, written)}
         handler |= {key: written[key] for key in _HANDLER_KEYS if key in written}
         if isinstance(handler.get("args"), list):
-            handler["args"] = [self._placeholders(str(argument)) for argument in handler["args"]]
+            handler["args"] = [self._placeholders(as_text(argument)) for argument in handler["args"]]
         if "timeoutSec" in written:
             handler["timeout"] = written["timeoutSec"]
         elif self._source.dialect == GEMINI and isinstance(written.get("timeout"), int | float):
             handler["timeout"] = -(-written["timeout"] // 1000)  # from milliseconds
-        if dropped := [key for key in written if key not in (*_HANDLER_KEYS, *_TRANSLATED_KEYS)]:
+        for_the_shell = () if "args" in written else ("cwd", "env")
+        if dropped := [key for key in written if key not in (*_HANDLER_KEYS, *_TRANSLATED_KEYS, *for_the_shell)]:
             self._leave(f"keys of a {event} hook without a counterpart: {', '.join(dropped)}")
         return handler
 
@@ -205,11 +219,16 @@ class _Converter:
         if self._source.dialect != CLAUDE:
             command = _RELATIVE_PATH.sub(self._anchored, command)
         if isinstance(env := written.get("env"), dict) and env:
-            command = f"export {shlex.join(f'{name}={value}' for name, value in env.items())}; {command}"
+            pairs = [f"{name}={as_text(value)}" for name, value in env.items()]
+            words = (self._expanded(pair) if "$" in pair else shlex.quote(pair) for pair in pairs)
+            command = f"export {' '.join(words)}; {command}"
         if isinstance(cwd := written.get("cwd"), str) and inside(cwd) != "":
-            folder = re.sub(r'["`\\]|\$(?!\{\w+\})', r"\\\g<0>", self._placeholders(cwd))
-            command = f'cd "{folder}" || exit 1; {command}'
+            command = f"cd {self._expanded(cwd)} || exit 1; {command}"
         return command
+
+    def _expanded(self, text: str) -> str:
+        """Quote `text` as one word, in which the shell expands variables and nothing else."""
+        return '"' + re.sub(r'["`\\]|\$(?!\{\w+\}|[A-Za-z_])', r"\\\g<0>", self._placeholders(text)) + '"'
 
     def _anchored(self, found: re.Match[str]) -> str:
         """Start a path to one of the plugin's files at its root, since hooks run in the user's project."""

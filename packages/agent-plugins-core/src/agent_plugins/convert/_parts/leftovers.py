@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .._draft.draft import SPLOX, Draft
 from .._files.names import is_below, parents
-from .._find.dialects import CURSOR, MARKETPLACES
+from .._find.dialects import CURSOR, GEMINI, MARKETPLACES
 from .agents import AGENTS
 from .hooks import DEFAULT_FILES, HOOKS
 from .links import mentioned_names
@@ -20,6 +20,9 @@ _WITHOUT_COUNTERPART = {
     "settings.json": "client settings",
     "themes": "themes",
 }
+_OF_GEMINI = {"GEMINI.md": "context files", "policies": "rules that deny tools"}
+_PERSONAL = re.compile(r"(.*/)?(\.claude/settings\.local\.json|CLAUDE\.local\.md)")
+_OF_A_PROJECT = re.compile(r"(\.[\w-]+/(?:commands|agents))/.+\.(?:md|toml)")
 _LEGAL = re.compile(r"licen[cs]e|copying|notice|third.party", re.IGNORECASE)
 
 
@@ -60,8 +63,14 @@ def drop_unused(draft: Draft) -> None:
         draft.leave(".", f"not copied, since nothing in this plugin refers to them: {', '.join(sorted(unused))}")
 
 
+def drop_personal_files(draft: Draft) -> None:
+    """Claude Code keeps these out of git, and they often hold tokens."""
+    for path in list(filter(_PERSONAL.fullmatch, draft.files)):
+        draft.leave(draft.files.pop(path).origin, "not copied: it holds one person's settings")
+
+
 def report_inert_files(draft: Draft) -> None:
-    for path, what in _WITHOUT_COUNTERPART.items():
+    for path, what in (_WITHOUT_COUNTERPART | (_OF_GEMINI if draft.dialect == GEMINI else {})).items():
         if draft.exists(path):
             draft.leave(path, f"no effect: the standard has no {what}")
     in_source = skill_files(draft.source.files)
@@ -79,6 +88,8 @@ def report_inert_files(draft: Draft) -> None:
             and path not in draft.converted
         ):
             draft.leave(path, "not converted: it is copied as a file")
+        elif not draft.declarations and (own := _OF_A_PROJECT.fullmatch(path)):
+            draft.leave(own[1], "not converted: a project's commands and agents are copied as files")
         elif nested := re.fullmatch(r"(.+)/\.[\w-]+-plugin/plugin\.json", path):
             draft.leave(
                 nested[1], "a plugin inside this one is copied as files; give its folder as the source to convert it"

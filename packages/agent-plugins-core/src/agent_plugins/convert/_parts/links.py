@@ -1,4 +1,4 @@
-"""Update the paths in skills' Markdown after files have moved."""
+"""Keep the paths in skills and scripts working after files have moved."""
 
 import posixpath
 import re
@@ -10,6 +10,8 @@ from .._files.names import inside, is_below
 
 # The target of a Markdown link, or any path in the text that starts by climbing.
 _REFERENCE = re.compile(r"(?<=\]\()[^\s()#?<>:]+(?=[)#?\s])|(?<![\w./}-])(?:\.\./)+[\w./@+%-]*[\w/]")
+_FROM_THE_ROOT = re.compile(r'PLUGIN_ROOT\}?"?/([\w./@+-]*\w)')
+_CODE = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts", ".json")
 
 
 def relink(draft: Draft) -> None:
@@ -18,6 +20,17 @@ def relink(draft: Draft) -> None:
         if may_be_stale and (text := file.text()) and (new := _relinked(draft, text, file.origin, path)) != text:
             draft.files[path] = replace(file, content=new)
             draft.repaired(file.origin, "updated the paths of files that moved")
+
+
+def keep_needed_files(draft: Draft) -> None:
+    """Put back each file that the conversion took away, if a script or a skill still names it from the root."""
+    gone = draft.source.files.keys() - draft.files.keys()
+    gone = {path for path in gone if not re.fullmatch(r"(?i)skills/[^/]+/SKILL\.md", path)}  # it would be a skill
+    for path, file in list(draft.files.items()):
+        if gone and (_is_prose(path) or path.endswith(_CODE)) and "node_modules/" not in path:
+            for needed in sorted(gone.intersection(_FROM_THE_ROOT.findall(file.text()))):
+                draft.files[needed] = draft.source.files[needed]
+                draft.repaired(needed, f"kept the file where it was, since {path} names it")
 
 
 def mentioned_names(draft: Draft) -> set[str]:

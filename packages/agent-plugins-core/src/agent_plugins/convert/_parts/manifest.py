@@ -24,6 +24,7 @@ _WITHOUT_EFFECT = {
     "variables": "questions to the user",
     "settings": "settings",
     "contextFileName": "context files",
+    "excludeTools": "rules that deny tools",
     "sessionStart": "start-up skills",
 }
 
