@@ -92,11 +92,12 @@ def test_an_invalid_plugin_stops_the_build_before_it_starts(project, monkeypatch
 
 
 def test_an_sdist_holds_no_secret_though_hatchling_packs_the_whole_project(project, monkeypatch, tmp_path):
-    monkeypatch.chdir(write(project, {".env": "KEY=1", "tests/data/.env": "", ".agent-plugin/stale.md": ""}))
+    private = {".env": "KEY=1", "evals/results/first/runs.jsonl": "{}"}
+    monkeypatch.chdir(write(project, private | {"tests/data/.env": "", ".agent-plugin/stale.md": ""}))
     with tarfile.open(tmp_path / hatchling.build_sdist(str(tmp_path))) as sdist:
         names = [name.removeprefix("demo-1.0/") for name in sdist.getnames()]
     assert [name for name in names if name.startswith(".agent-plugin")] == [f".agent-plugin/{x}" for x in SHIPPED]
-    assert set(names).isdisjoint([".env", *WITHHELD])
+    assert set(names).isdisjoint([*private, *WITHHELD])
     assert "tests/data/.env" in names  # the package's own affair
 
 

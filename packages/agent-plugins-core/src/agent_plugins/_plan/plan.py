@@ -63,7 +63,8 @@ class Selection:
     def withholds(self, path: str) -> bool:
         """Whether this file of the project must stay out of an sdist, though another backend packed it.
 
-        Outside `skills/` that holds only for junk: a file that the plugin excludes may be needed to build the package.
+        Outside `skills/` that holds only for junk and evaluations' transcripts: any other file that the plugin leaves
+        out may be needed to build the package.
         """
         file, root = self.plan.project / path, self.plan.root
         if file == root or not file.is_relative_to(root):
@@ -71,7 +72,8 @@ class Selection:
         target = PurePosixPath(file.relative_to(root))
         top = target.parts[0]
         reasons = filter(None, (self._left_out.get(str(step)) for step in (target, *target.parents)))
-        return is_junk(top) or any(reason.kind == "junk" or top == "skills" for reason in reasons)
+        is_transcript = "/evals/results/" in f"/{target}/"
+        return is_junk(top) or is_transcript or any(reason.kind == "junk" or top == "skills" for reason in reasons)
 
 
 def build_plan(project: str | os.PathLike[str] = ".") -> BuildPlan:
