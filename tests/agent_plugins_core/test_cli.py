@@ -133,21 +133,54 @@ def test_mcp_config_resolves_for_this_machine(site):
 
 
 def test_validate_exit_codes(site):
-    write_plugin(site / "many/good", skills=["a"], files={"tests/fixture/plugin.json": "{"})
+    write_plugin(site / "many/good", skills=["a"], files={"tests/fixture/plugin.json": "{", "tests/empty/x": ""})
     write_plugin(site / "many/deep/warned", manifest={"ex\x1b[2Jtra\x9b": 1})
     write(site / "many", {"node_modules/x/plugin.json": "{"})
     result = run("validate", "many")
     assert result.stdout.startswith(r"many/deep/warned/plugin.json:4: warning: $.ex\x1b[2Jtra\x9b: unknown field")
     assert result.stdout.endswith("2 plugins checked: 0 errors, 1 warning\n")
     assert "\x9b" not in run("validate", "many", "--strict", "--json", code=1).stdout
-    for part in ("plugin.json", "skills/a", "skills/a/SKILL.md"):
+    for part in ("plugin.json", "skills", "skills/a", "skills/a/SKILL.md"):
         assert run("validate", f"many/good/{part}", "--strict").stdout.endswith(
             "\n1 plugin checked: 0 errors, 0 warnings\n"
         )
-    assert "no plugin.json" in run("validate", "many/good/skills", code=1).stdout
+    assert "no plugin.json" in run("validate", "many/good/tests/empty", code=1).stdout
     run("validate", "absent", code=2)
     write(site / "many/good", {"dist/good-1.tar.gz": ""})
     assert "only a wheel" in run("validate", "many/good/dist/good-1.tar.gz", code=1).stderr
+
+
+def test_validate_checks_a_bare_skill_as_it_would_in_a_plugin(site):
+    body = "[a](pages/a.md) [b](../other/SKILL.md)\n"
+    files = {"SKILL.md": skill_text("tides", body), "pages/a.md": "[x](gone.md)", "requirements.txt": "httpx"}
+    files |= {"scripts/a.py": "import httpx, numpy, own", "scripts/own.py": "", "tests/a.py": "import pytest"}
+    write(site / "tides", files | {"evals/fixture/plugin.json": "{"})
+    for path in ("tides", "tides/SKILL.md"):
+        assert [line.partition(". ")[0] for line in run("validate", path).stdout.splitlines()] == [
+            "tides/SKILL.md:5: warning: the link to ../other/SKILL.md leads outside the skill, so it would not ship",
+            "tides/pages/a.md:1: warning: the link to gone.md is broken: the file is missing",
+            "tides/scripts/a.py:1: warning: it imports numpy, which nothing declares",
+            "tides costs about 7 tokens in every request, and 10 when a skill loads",
+            "1 skill checked: 0 errors, 3 warnings",
+        ]
+
+
+def test_validate_checks_the_skills_below_a_folder_that_has_no_plugin(site):
+    files = {f"{name}/SKILL.md": skill_text("good") for name in ("good", "renamed", "good/examples/inner")}
+    skills = write(site / "project/.claude/skills", files | {"lower/skill.md": "", "plain/SKILL.md": "No fields."})
+    write(site, {"project/docs/skill.md": "A page.", "elsewhere/SKILL.md": skill_text("linked")})
+    (skills / "linked").symlink_to(site / "elsewhere")
+    (skills / "good/away").symlink_to(site / "elsewhere")
+    report = json.loads(run("validate", "project", "--json", code=1).stdout)
+    assert [Path(folder).name for folder in report["plugins"]] == ["good", "linked", "lower", "plain", "renamed"]
+    faulty = ["good/away", "lower/skill.md", "plain/SKILL.md", "renamed/SKILL.md"]
+    assert [(each["file"], each["severity"]) for each in report["findings"]] == [
+        (str(skills / name), "error") for name in faulty
+    ]
+    write_plugin(site / "project")
+    assert "does not match" in run("validate", skills / "renamed", code=1).stdout
+    write(site / "servers", {"mcp.json": "{}", "skills/a/SKILL.md": skill_text("a")})
+    assert "no plugin.json" in run("validate", "servers", code=1).stdout
 
 
 def test_validate_gives_the_cost_and_warns_of_an_oversized_skill(site):

@@ -105,6 +105,12 @@ def test_a_server_needs_its_files_to_ship(tmp_path):
     assert places(tmp_path, files=["plugin.json", "mcp.json", "bin/run", "lib/x.py"]) == []
 
 
+def test_agents_and_hooks_are_not_left_out_of_a_wheel_unnoticed(tmp_path):
+    assert places(write_plugin(tmp_path, files={"io.splox/command-hooks.json": "{}"})) == []
+    assert places(write(tmp_path, PROJECT)) == [("io.splox", None, "warning")]
+    assert places(tmp_path, files=["plugin.json", "io.splox/command-hooks.json"]) == []
+
+
 def test_a_build_checks_only_what_it_ships(tmp_path):
     write_plugin(tmp_path, files={"skills/draft/SKILL.md": "", "skills/old/skill.md": "", "mcp.json": "{"})
     assert places(tmp_path, files=["plugin.json"]) == []

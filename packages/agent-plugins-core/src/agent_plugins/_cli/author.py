@@ -11,9 +11,9 @@ from .._errors import AgentPluginError, Finding
 from .._plan.plan import build_plan
 from .._read.cost import TokenCost, token_cost
 from .._read.loader import load
-from .._read.skill import SKILL_FILE
-from .._validate.plugin import find_plugins
 from .._validate.plugin import validate as validate_plugin
+from .._validate.plugin import validate_skill
+from .._validate.search import find_targets
 from ..scripts import wheel_provides
 from .output import counted, echo, json_option, print_json, warn
 from .scaffold import project_files, write_project
@@ -49,11 +49,15 @@ def new(name: Path, as_json: bool) -> None:
 @json_option
 @click.pass_context
 def validate(ctx: click.Context, path: Path, strict: bool, as_json: bool) -> None:
-    """Check a plugin, a wheel, or every plugin below a folder.
+    """Check a plugin, a skill or a wheel.
 
-    An error stops a component from loading, and makes the exit code 1. A warning does not.
+    For any other folder it checks the plugins below it, but none inside another. If there are none, it checks the
+    skills. An error stops a component from loading, and makes the exit code 1. A warning does not.
+
+    --json gives `ok`, the counts `errors` and `warnings`, the checked folders in `plugins`, their costs in `tokens`,
+    and `findings`, each with `plugin`, `severity`, `file`, `line`, `message` and `fix`.
     """
-    results = _check(path)
+    kind, results = _check(path)
     findings = [(plugin, finding) for plugin, checked in results.items() for finding in checked.findings]
     costs = {plugin: checked.cost for plugin, checked in results.items() if checked.cost}
     errors = sum(finding.severity == "error" for _, finding in findings)
@@ -70,7 +74,7 @@ def validate(ctx: click.Context, path: Path, strict: bool, as_json: bool) -> Non
             echo(_moved(finding, Path.cwd(), Path()))
         for plugin, cost in costs.items():
             echo(f"{plugin.name} costs {cost}")
-        echo(f"{counted(len(results), 'plugin')} checked: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
+        echo(f"{counted(len(results), kind)} checked: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
     ctx.exit(0 if ok else 1)
 
 
@@ -87,7 +91,12 @@ def _cost(root: Path) -> TokenCost | None:
     return token_cost(plugin) if plugin.skills else None
 
 
-def _check(path: Path) -> dict[Path, _Checked]:
+def _check_skill(folder: Path) -> _Checked:
+    findings, loaded = validate_skill(folder)
+    return _Checked(findings, token_cost(loaded) if loaded else None)
+
+
+def _check(path: Path) -> tuple[str, dict[Path, _Checked]]:
     path = path.resolve()
     if path.is_file() and path.suffix == ".whl":
         from .._discover.wheel import unpack_wheel
@@ -95,15 +104,14 @@ def _check(path: Path) -> dict[Path, _Checked]:
         with TemporaryDirectory() as scratch:
             plugin = unpack_wheel(path, scratch)
             findings = validate_plugin(plugin, files=plugin._names, provided=wheel_provides(path))
-            return {path: _Checked(tuple(_moved(one, plugin.path, path) for one in findings), _cost(plugin.path))}
+            checked = _Checked(tuple(_moved(one, plugin.path, path) for one in findings), _cost(plugin.path))
+        return "plugin", {path: checked}
     if path.is_file() and path.name.endswith((".gz", ".tgz", ".bz2", ".xz", ".tar", ".zip")):
         raise AgentPluginError(f"{path}: of archives, only a wheel can be checked. Unpack it, and name the folder.")
-    is_skill = path.parent.name == "skills" and (path / SKILL_FILE).exists()
-    if path.is_file() or is_skill:  # check the plugin that it is part of
-        path = next((folder for folder in path.parents[:3] if (folder / "plugin.json").is_file()), path)
-    roots = find_plugins(path) if path.is_dir() else []
-    # With none, the finding says what is lacking.
-    return {root: _Checked(validate_plugin(root), _cost(root)) for root in roots or [path]}
+    plugins, skills = find_targets(path)
+    if skills:
+        return "skill", {folder: _check_skill(folder) for folder in skills}
+    return "plugin", {root: _Checked(validate_plugin(root), _cost(root)) for root in plugins}
 
 
 def _moved(finding: Finding, old: Path, new: Path) -> Finding:

@@ -104,18 +104,22 @@ class ComponentReader:
                 fix = f"Move it to skills/<name>/{SKILL_FILE}."
                 self.findings.append(Finding("warning", folder, None, "a skill needs a folder of its own", fix))
             return None
+        return self.skill(entry.name, folder)
+
+    def skill(self, folder_name: str, folder: Path) -> LoadedSkill | None:
+        """Read the skill in a resolved folder. Raises DocumentError if its file cannot be read."""
         listing = entries(folder)
         if SKILL_FILE not in listing:
-            selected = (name for name in listing if self._is_selected(f"skills/{entry.name}/{name}"))
+            selected = (name for name in listing if self._is_selected(f"skills/{folder_name}/{name}"))
             if error := wrong_case_error(folder, selected):
                 raise error
             return None
-        if not self._is_selected(f"skills/{entry.name}/{SKILL_FILE}"):
+        if not self._is_selected(f"skills/{folder_name}/{SKILL_FILE}"):
             return None
         if is_link(listing[SKILL_FILE]):
             resolve(folder / SKILL_FILE, inside=self._root)
-        document = self.skill_files[entry.name] = read_frontmatter(folder / SKILL_FILE)
-        findings = check_skill(document, entry.name)
+        document = self.skill_files[folder_name] = read_frontmatter(folder / SKILL_FILE)
+        findings = check_skill(document, folder_name)
         self.findings += findings
         if any(finding.severity == "error" for finding in findings):
             return None

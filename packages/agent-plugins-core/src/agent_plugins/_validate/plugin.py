@@ -1,25 +1,23 @@
-"""Validate a whole plugin, and find the plugins below a folder."""
+"""Validate a whole plugin, or a skill that is in none."""
 
-import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from .._errors import AgentPluginError, DocumentError, Finding, ValidationError
 from .._format.manifest import Manifest
-from .._limits import MAX_FILES, MAX_FOLDER_DEPTH
 from .._paths import StrPath, entries, is_junk, resolve_file, resolve_folder, walk
 from .._plan.plan import shipped_files
 from .._plan.settings import find_project
 from .._read.components import ComponentReader
 from .._read.loader import LoadedPlugin
-from .._read.plugin import DIALECT_FOLDERS, require_manifest
+from .._read.plugin import require_manifest
 from .._read.skill import SKILL_FILE
 from ..documents import read_json
 from ..scripts import project_provides
 from .scripts import lint_scripts
 from .servers import lint_mcp
-from .shipped import ShippedFiles
+from .shipped import INCLUDE_FIX, ShippedFiles
 from .skills import lint_skill
 
 
@@ -54,7 +52,7 @@ def validate(
     findings += refusals
     shipped = ShippedFiles(root, names)
     for name, skill in reader.skill_files.items():
-        findings += lint_skill(name, skill, shipped)
+        findings += lint_skill(f"skills/{name}/", skill, shipped)
     if provided is None:
         with suppress(AgentPluginError, OSError):  # reported as a plugin that cannot be packaged
             provided = project_provides(project) if (project := find_project(root)) else None
@@ -63,32 +61,31 @@ def validate(
         with suppress(DocumentError):  # the reader has reported it
             document = read_json(resolve_file(root / "mcp.json", inside=root), on_duplicate=lambda *_: None)
             findings += lint_mcp(document, servers, secrets, shipped, "error" if is_packaged else "warning")
+    if is_packaged and shipped.omits("io.splox"):
+        findings.append(Finding("warning", root / "io.splox", None, "its agents and hooks would not ship", INCLUDE_FIX))
     findings += _misplaced(root, top, names or ())
+    return _in_order(findings)
+
+
+def validate_skill(folder: Path) -> tuple[tuple[Finding, ...], LoadedPlugin | None]:
+    """Check a skill that is in no plugin. If it loads, also return it as a plugin whose root is the skill's folder."""
+    root, plugin = folder.resolve(), None
+    reader, shipped = ComponentReader(root, {}), ShippedFiles(root, None)
+    findings = reader.findings
+    try:
+        skill = reader.skill(folder.name, root)
+        findings += lint_skill("", reader.skill_files[folder.name], shipped)
+        walk(root, inside=root, on_refusal=lambda refusal: findings.append(refusal.finding), skip=is_junk)
+        if skill:
+            plugin = LoadedPlugin(root, Manifest(root / SKILL_FILE), {skill.name: skill}, {}, None, ())  # never read
+            findings += lint_scripts(plugin, shipped, ())
+    except DocumentError as error:
+        findings.append(error.finding)
+    return _in_order(findings), plugin
+
+
+def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(dict.fromkeys(findings), key=lambda finding: (finding.path, finding.line or 0)))
-
-
-def find_plugins(folder: Path) -> list[Path]:
-    """Return `folder` if it is a plugin, or else the plugins below it, including those of other clients."""
-    found, pending, visited = [], [folder], 0
-    while pending:
-        current = pending.pop()
-        if (visited := visited + 1) > MAX_FILES or len(current.parts) - len(folder.parts) > MAX_FOLDER_DEPTH:
-            message = f"the search for plugins is limited to {MAX_FILES:,} folders, {MAX_FOLDER_DEPTH} levels deep"
-            raise DocumentError(folder, None, message, "Name a folder closer to them.")
-        listing = entries(current)
-        if "plugin.json" in map(str.casefold, listing):
-            found.append(current)
-            continue
-        if any(name in listing and (current / name / "plugin.json").is_file() for name in DIALECT_FOLDERS):
-            found.append(current)
-        for name, entry in listing.items():
-            if is_junk(name) or name in DIALECT_FOLDERS:
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(current / name)
-            elif entry.is_symlink() and os.path.lexists(current / name / "plugin.json"):
-                found.append(current / name)
-    return sorted(found)
 
 
 def _would_ship(root: Path) -> tuple[bool, Collection[str] | None, list[Finding]]:

@@ -25,10 +25,9 @@ _NOT_A_PACKAGED_FILE = re.compile(r"^[A-Za-z][\w+.-]*:|^[/~]|[{}$*\0]|\.\.\.|^[^
 _MENTION = re.compile(r"(?<![\w./-])[\w.-]+(?:/[\w.-]*\w)+")
 
 
-def lint_skill(folder_name: str, skill: Frontmatter, shipped: ShippedFiles) -> list[Finding]:
-    """Check `SKILL.md`, and the skill's own Markdown files that a reader reaches from it."""
-    folder = f"skills/{folder_name}"
-    first = f"{folder}/{SKILL_FILE}"
+def lint_skill(home: str, skill: Frontmatter, shipped: ShippedFiles) -> list[Finding]:
+    """Check `SKILL.md`, and the skill's pages that it leads to. `home` is `skills/<name>/`, or "" for a bare skill."""
+    first = home + SKILL_FILE
     if shipped.omits(first):
         return [Finding("warning", skill.path, None, "this skill would not ship", INCLUDE_FIX)]
     findings = []
@@ -39,22 +38,22 @@ def lint_skill(folder_name: str, skill: Frontmatter, shipped: ShippedFiles) -> l
     pages, seen = [(first, skill.body, skill.body_line)], {first}
     for page, text, first_line in pages:
         for row, target, is_link in _references(text):
-            path = posixpath.normpath(f"{posixpath.dirname(page) if is_link else folder}/{target}")
-            if is_link and not shipped.exists(path) and shipped.exists(f"{folder}/{target}"):
-                path = posixpath.normpath(f"{folder}/{target}")  # agents also try paths from the skill's folder
-            if fault := _fault(target, path, is_link, shipped):
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(page) if is_link else home, target))
+            if is_link and not shipped.exists(path) and shipped.exists(home + target):
+                path = posixpath.normpath(home + target)  # agents also try paths from the skill's folder
+            if fault := _fault(target, path, is_link, shipped, "plugin" if home else "skill"):
                 findings.append(Finding("warning", shipped.root / page, first_line + row, *fault))
-            elif is_link and path.startswith(f"{folder}/") and path.endswith(".md") and path not in seen:
+            elif is_link and path.startswith(home) and path.endswith(".md") and path not in seen:
                 seen.add(path)
                 pages.append((path, _text(shipped.root, path), 1))
     return findings
 
 
-def _fault(target: str, path: str, is_link: bool, shipped: ShippedFiles) -> tuple[str, str] | None:
+def _fault(target: str, path: str, is_link: bool, shipped: ShippedFiles, whole: str) -> tuple[str, str] | None:
     if shipped.omits(path):
         return f"{target} would not ship", INCLUDE_FIX
     if is_link and path.partition("/")[0] == "..":
-        return f"the link to {target} leads outside the plugin, so it would not ship", "Copy the file into the skill."
+        return f"the link to {target} leads outside the {whole}, so it would not ship", "Copy the file into the skill."
     if is_link and not shipped.exists(path):
         return f"the link to {target} is broken: the file is missing", "Add the file, or correct the link."
     return None

@@ -25,7 +25,7 @@ from ._uses import Kind, Use
 
 _READERS = {"python": python_uses, "node": node_uses, "shell": shell_uses}
 _EXAMPLE = r"(?ms)^ *```(?:(python|py)|javascript|js)[ \t]*\n(.*?)(?:^ *```|\Z)"
-_NOT_RUN = r"skills/[^/]+/(.*/)?((assets|templates?|examples?|references?|tests?|evals)/|(test_[^/]*|conftest)\.py$)"
+_NOT_RUN = r"(.*/)?((assets|templates?|examples?|references?|tests?|evals)/|(test_[^/]*|conftest)\.py$)"
 
 
 class Need(NamedTuple):
@@ -101,7 +101,8 @@ def read_scripts(plugin: LoadedPlugin) -> ScriptReport:
     root, scripts = plugin.path, find_scripts(plugin)
     sources = {script: _source(root / script.path) for script in scripts if script.language in _READERS}
     folders = {folder for script in scripts for folder in _upwards(posixpath.dirname(script.path))}
-    folders.update(folder for name in plugin.skills for folder in _upwards(f"skills/{name}"))
+    homes = {"" if skill.path == root else f"skills/{name}/": skill for name, skill in plugin.skills.items()}
+    folders.update(folder for home in homes for folder in _upwards(home[:-1]))
     listings = (posixpath.join(folder, name) for folder in sorted(folders) for name in LISTINGS)
     declarations, findings = [], []
     inline = {script.path: source for script, source in sources.items() if script.language == "python"}
@@ -118,10 +119,11 @@ def read_scripts(plugin: LoadedPlugin) -> ScriptReport:
     uses = {script.path: _READERS[script.language](source) for script, source in sources.items()}
     for script, source in sources.items():
         needs += own.third_party(script.path, uses[script.path], anywhere="sys.path" in source)
-    for name, skill in plugin.skills.items():
-        if any(script.path.startswith(f"skills/{name}/") for script in scripts):
-            path = f"skills/{name}/SKILL.md"
-            needs += own.third_party(path, _examples(_source(skill.path / "SKILL.md")), anywhere=True)
+    for home, skill in homes.items():
+        if any(script.path.startswith(home) for script in scripts):
+            needs += own.third_party(f"{home}SKILL.md", _examples(_source(skill.path / "SKILL.md")), anywhere=True)
+    not_run = _NOT_RUN if "" in homes else f"skills/[^/]+/{_NOT_RUN}"  # a bare skill is its own root
+    needs = [need._replace(optional=True) if re.match(not_run, need.path) else need for need in needs]
     importers = _importers({each.path for each in declarations} & set(inline), {path: uses[path] for path in inline})
     return ScriptReport(root, scripts, tuple(declarations), tuple(needs), tuple(findings), importers)
 
@@ -169,13 +171,13 @@ class _OwnFiles:
             else:
                 is_own = use.name in self._commands
             if not is_own:
-                yield Need(use.kind, use.name, path, use.line, use.optional or re.match(_NOT_RUN, path) is not None)
+                yield Need(use.kind, use.name, path, use.line, use.optional)
 
 
 def _interpreter(script: Script) -> Iterator[Need]:
     name = script.interpreter or ("node" if script.language == "node" else "")
     if script.language != "python" and is_program_name(name):
-        yield Need("program", name, script.path, 1, re.match(_NOT_RUN, script.path) is not None)
+        yield Need("program", name, script.path, 1, optional=False)
 
 
 def _examples(markdown: str) -> Iterator[Use]:
