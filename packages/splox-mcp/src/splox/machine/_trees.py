@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -194,6 +193,7 @@ def numbered(name: str, *owner: str) -> str:
 
 def copy_folder(source: Path, target: Path) -> None:
     """Replace `target` with a copy. No package uses it until `trees.json` says so, so a crash loses nothing."""
+    import shutil
 
     def special(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if (path := Path(folder, name)).is_socket() or path.is_fifo()]

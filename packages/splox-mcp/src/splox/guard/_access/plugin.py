@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from agent_plugins import StdioServer, is_loopback
 from splox.machine import Machine, Package, find_installer
@@ -18,15 +18,15 @@ from .._lock.format import TRUST_LEVELS, Trust
 from .._lock.identity import PackageRecord
 from .._lock.revocations import revocation
 from .._lock.verify import SealCheck, check_entry, name_clash, verify_quickly
-from .._paths.places import granted_places, real, within
 from .._permissions.actions import Reach
 from .._permissions.manifest import Declaration, declaration
 from .._permissions.model import Permissions
 from .._permissions.secret_templates import Secrets
 from .._policy.plugin_rules import settings_obstacle
 from .._policy.rules import EXTERNAL_WRITE
-from ..credentials._store import login_key, read_credentials
-from ..sandbox._paths import trace
+
+if TYPE_CHECKING:
+    from ..credentials._store import Credentials
 
 _RULES = {"unaccepted": "consent", "revoked": "signature"}
 
@@ -108,7 +108,9 @@ class Standing(PackageRecord):
 
     def login_key(self, server: str) -> str:
         """Return the key under which the login of one of its servers is stored."""
-        address, logins = f"{self.package.name}/{server}", read_credentials(self.machine).logins
+        from ..credentials._store import login_key
+
+        address, logins = f"{self.package.name}/{server}", self._credentials().logins
         key = login_key(address, self.identity)
         return address if key not in logins and address in logins and self.legacy else key
 
@@ -119,23 +121,31 @@ class Standing(PackageRecord):
 
     def may_redirect(self, path: Path) -> bool:
         """Return whether it could make `path` lead elsewhere, by writing in a folder on the way."""
+        from .._paths.places import granted_places, real, within
+        from ..sandbox._paths import trace
+
         _, write = granted_places(self.machine, self.package, self.permissions or Permissions())
         links: dict[Path, str] = {}
         steps = [trace(path, links), *links]
         return any(within(step.parent, [*write, real(self.machine.data_dir(self.package))]) for step in steps)
 
+    def _credentials(self) -> "Credentials":
+        from ..credentials._store import read_credentials
+
+        return read_credentials(self.machine)
+
     def _has_secrets(self, server: str) -> bool:
         """An optional secret counts only if the server would get it."""
         secrets = self.secrets(server)
         return bool(secrets.required) or any(
-            self.may_use(name) and name in read_credentials(self.machine).secrets for name in secrets.names
+            self.may_use(name) and name in self._credentials().secrets for name in secrets.names
         )
 
     def reach(self, server: str | None) -> Reach:
         """Return what one of its servers can access, or with None its other programs."""
         credentials = server is not None and self._has_secrets(server)
         if server and not isinstance(remote := self.package.plugin.servers[server], StdioServer):
-            login = read_credentials(self.machine).login(self.login_key(server), remote.url)
+            login = self._credentials().login(self.login_key(server), remote.url)
             return Reach(network=True, credentials=credentials or login is not None)
         if (granted := self.permissions) is None:
             return Reach(credentials=credentials, sees_secrets=credentials)

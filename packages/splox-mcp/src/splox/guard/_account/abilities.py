@@ -13,7 +13,6 @@ from .._lock.verify import SealCheck, verify_quickly
 from .._permissions.components import KINDS, SHELL_HOOK_EVENTS, Component, Kind, read_components
 from .._permissions.model import Permissions
 from .._policy.settings import SETTINGS
-from .shortfall import shortfall
 
 _SHOWN = 8
 _MAX_ITEM = 300
@@ -143,6 +142,8 @@ class Abilities:
         return Section(title, note, _items(parts, full), warning)
 
     def _reach(self) -> Iterator[Section]:
+        from .shortfall import shortfall
+
         confinable: list[Kind] = ["local_server", "shell_hook"]
         if not self.python_trusted or (self.own and self.permissions is not None):
             confinable.append("program")

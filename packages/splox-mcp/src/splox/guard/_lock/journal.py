@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from splox.machine import Machine, current, remove_folder
+from splox.machine import Machine, current
 
 from .._base import json_files
 from .consent import Consent, holding_lock, parse_consent, write_consent
@@ -57,6 +57,8 @@ def _staging(machine: Machine) -> Path:
 
 def recover(machine: Machine) -> None:
     """Complete or discard the change in the journal. It is safe to kill and run again at any point."""
+    from splox.machine import remove_folder
+
     document, staging = json_files.read(_journal(machine)), _staging(machine)
     journal, pending = document.data, staging.parent
     if name := journal.get("name"):

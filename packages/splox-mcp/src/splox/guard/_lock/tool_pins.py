@@ -3,7 +3,6 @@
 A model reads these, so a change is held until accepted. The same file is the cache of the server's lists.
 """
 
-import difflib
 import json
 import marshal
 from collections.abc import Iterable, Iterator, Mapping
@@ -68,10 +67,12 @@ class ToolList:
 
     def diff(self) -> str:
         """Return a diff from the accepted tools to the held ones, safe for a terminal."""
+        from difflib import unified_diff
+
         lines: list[str] = []
         for name, tool in self.held.items():
             before, after = _lines(self.accepted.get(name)), _lines(tool)
-            lines += difflib.unified_diff(before, after, f"{name} (accepted)", f"{name} (now)", lineterm="", n=2)
+            lines += unified_diff(before, after, f"{name} (accepted)", f"{name} (now)", lineterm="", n=2)
         return "\n".join(map(printable, lines))
 
 

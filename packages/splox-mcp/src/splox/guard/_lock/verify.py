@@ -16,7 +16,6 @@ from .._base.digests import executables, file_digests, fingerprint, keeps_modes
 from .._base.errors import RELAY
 from .._base.strict import is_strict
 from .consent import holding_lock, read_consents
-from .environments import environment_faults
 from .format import LockEntry
 from .journal import read_lock
 from .provenance import Provenance
@@ -122,8 +121,10 @@ def _settled(machine: Machine, look: Callable[[], SealCheck]) -> SealCheck:
 
 
 def _with_dependencies(machine: Machine, check: SealCheck, *, thorough: bool = False) -> SealCheck:
-    if check.status != "verified" or (entry := read_lock(machine).get(check.name)) is None:
+    if check.status != "verified" or not (entry := read_lock(machine).get(check.name)) or not entry.environments:
         return check
+    from .environments import environment_faults
+
     environments = {(each.folder, each.pins): each for each in entry.environments.values()}.values()
     found = (environment_faults(machine, check.name, each, thorough=thorough) for each in environments)
     faults = [fault for faults in found for fault in faults]

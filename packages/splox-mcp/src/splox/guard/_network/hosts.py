@@ -1,7 +1,6 @@
 """The grammar of network grants, and what they match."""
 
 import re
-import socket
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -103,6 +102,8 @@ def is_public(host: str) -> bool:
 
 
 def _is_ours(address: IPv4Address | IPv6Address) -> bool:
+    import socket
+
     with suppress(OSError), socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
         probe.bind((str(address), 0))
         return True

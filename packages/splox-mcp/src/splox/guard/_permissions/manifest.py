@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 
 from agent_plugins import LoadedPlugin, StdioServer, is_loopback
@@ -31,9 +30,11 @@ class Declaration:
 
 def declaration(plugin: LoadedPlugin) -> Declaration:
     settings = plugin.manifest.extensions.get(NAMESPACE, {})
-    for key in settings:
+    for key in (key for key in settings if key not in _DECLARED):
+        from difflib import get_close_matches
+
         # Other keys are others' business, but a misspelt "permissions" would leave the owner's package unconfined.
-        if key not in _DECLARED and get_close_matches(key.lower(), _DECLARED, cutoff=0.8):
+        if get_close_matches(key.lower(), _DECLARED, cutoff=0.8):
             fix = did_you_mean(key, _DECLARED)
             raise read_json(plugin.path / "plugin.json").error((*_SETTINGS, key), f"unknown key {key!r}", fix)
     if settings.keys().isdisjoint(_DECLARED):

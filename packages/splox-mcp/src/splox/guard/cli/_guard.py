@@ -9,7 +9,7 @@ import click
 
 from agent_plugins.documents import did_you_mean
 from splox.cli import complete_plugin, json_option, print_json, print_result, print_table, print_text, warn
-from splox.machine import InputError, Machine, current
+from splox.machine import InputError, Machine, bind, current
 
 from .._access.plugin import Standing, standing
 from .._account.abilities import Abilities, abilities_of
@@ -91,8 +91,14 @@ def print_verdict(verdict: Verdict) -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Show the policy, what each plugin may reach, and what waits to be accepted."""
-    report, abilities = _status(current())
+    with bind(current()) as machine:
+        _print_status(*_status(machine), as_json=as_json)
+
+
+def _print_status(report: dict[str, Any], abilities: dict[str, Abilities], *, as_json: bool) -> None:
     if as_json:
+        for name, plugin in report["plugins"].items():
+            plugin["abilities"] = abilities[name].to_json()
         print_json(report)
         return
     if report["strict_mode"]:
@@ -134,7 +140,6 @@ def _status(machine: Machine) -> tuple[dict[str, Any], dict[str, Abilities]]:
                 "unaccepted": plugin.unaccepted.to_json(),
                 "unconfined": plugin.consent.unconfined,
                 "python_trusted": plugin.installed and abilities[plugin.package.name].python_trusted,
-                "abilities": abilities[plugin.package.name].to_json(),
                 "risk": risk_of(plugin, abilities[plugin.package.name], audit).to_json(),
                 "blocked": abilities[plugin.package.name].problem or None,
             }

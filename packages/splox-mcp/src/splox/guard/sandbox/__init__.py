@@ -7,12 +7,19 @@ Each operating system has a `Backend` in a folder of its own, `_linux` or `_nono
 it only as far as it has passed `_self_test` on this machine.
 """
 
-from .._network.hosts import Blocked
-from ._denials import Denial, Denials
-from ._gaps import Gap, Leak
-from ._launch import Launch
-from ._select import confine, support
-from ._spec import CodeGuard, Confinement, SandboxUnavailable, Support
+from typing import TYPE_CHECKING
+
+from splox.machine import import_lazily
+
+if TYPE_CHECKING:
+    from .._network.hosts import Blocked
+    from ._denials import Denial, Denials
+    from ._gaps import Gap, Leak
+    from ._launch import Launch
+    from ._select import confine, support
+    from ._spec import CodeGuard, Confinement, SandboxUnavailable, Support
+
+import_lazily(globals())
 
 __all__ = [
     "Blocked",

@@ -3,10 +3,12 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from ._launch import Launch
 from ._spec import Confinement, Support
+
+if TYPE_CHECKING:
+    from ._launch import Launch
 
 
 class Backend(Hashable, Protocol):
@@ -20,7 +22,7 @@ class Backend(Hashable, Protocol):
 
     def launch(
         self, command: Sequence[str], env: Mapping[str, str], cwd: Path, confinement: Confinement, found: Support
-    ) -> AbstractContextManager[Launch]:
+    ) -> AbstractContextManager["Launch"]:
         """Prepare one run with a mechanism that `probe` has offered."""
 
     def helper(self) -> str | None:

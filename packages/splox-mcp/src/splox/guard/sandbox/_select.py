@@ -5,12 +5,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ._backend import Backend
 from ._gaps import Leak, describe_leaks
-from ._launch import Launch
 from ._record import Record
 from ._spec import Confinement, SandboxUnavailable, Support
+
+if TYPE_CHECKING:
+    from ._launch import Launch
 
 _OF_THE_NETWORK = (Leak.CONNECTION, Leak.SERVICE)
 
@@ -19,7 +22,7 @@ _known: dict[tuple[Backend, str | None], Support] = {}
 
 def confine(
     command: Sequence[str], env: Mapping[str, str], cwd: Path, confinement: Confinement
-) -> AbstractContextManager[Launch]:
+) -> AbstractContextManager["Launch"]:
     """Prepare one run of `command`, with `env` as its whole environment. Leaving the block ends all that it started.
 
     Raises `SandboxUnavailable` if this machine has no sandbox, or one that failed the self-test in something that

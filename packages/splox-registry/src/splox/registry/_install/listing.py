@@ -16,7 +16,6 @@ from splox.guard import (
 )
 from splox.machine import Machine, current, warn_once
 
-from .._sources.python import installed_source
 from .local_edits import standing_of
 
 
@@ -34,6 +33,8 @@ def available(machine: Machine | None = None) -> list[dict[str, Any]]:
     for finding in found.findings:
         warn_once(str(finding))
     for distribution, plugin in found.plugins.items():
+        from .._sources.python import installed_source
+
         manifest, source = plugin.manifest, installed_source(distribution)
         try:
             about = {

@@ -5,11 +5,14 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from splox.machine import current
 
-from .._launch import Launch
 from .._spec import Confinement, Support
+
+if TYPE_CHECKING:
+    from .._launch import Launch
 
 _SETTINGS = (
     *("sys/kernel/random/boot_id", "sys/user/max_user_namespaces", "sys/kernel/unprivileged_userns_clone"),
@@ -25,7 +28,7 @@ def probe() -> Iterator[Support]:
 
 def launch(
     command: Sequence[str], env: Mapping[str, str], cwd: Path, confinement: Confinement, found: Support
-) -> AbstractContextManager[Launch]:
+) -> AbstractContextManager["Launch"]:
     from .launch import launch
 
     bwrap = helper() if found.mechanism == "bubblewrap" else None
