@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from splox import guard, registry
-from splox.machine import SploxError, current
+from splox.machine import InputError, SploxError, current
+from splox.registry._base import urls
 from splox.registry._base.types import Request
 from splox.registry._intake.candidate import prepare
 from splox.registry._sources.git.credentials import has_same_owner, public_url
@@ -26,8 +27,9 @@ def github(workspace, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     with socket.socket() as deaf:  # git without credentials keeps only the proxy, and must not reach the real forge
         deaf.bind(("127.0.0.1", 0))
-        proxy = f'[http "https://github.com"]\nproxy = http://127.0.0.1:{deaf.getsockname()[1]}'
-        Path("config").write_text(f'[url "{workspace.as_uri()}/"]\n{forges}\n{proxy}\n')
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        Path("config").write_text(f'[url "{workspace.as_uri()}/"]\n{forges}\n')
         yield
 
 
@@ -94,7 +96,7 @@ def test_a_submodule_that_is_missing_is_named(workspace):
     add_submodule("tools", "demo/skills/knots", (workspace / "knots").as_uri(), head)
     gone, local, *_ = registry.install("acme/tools#subdirectory=demo", yes).warnings
     assert "The submodule demo/skills/gone was not fetched" in gone and "Cannot fetch" in gone
-    assert "demo/skills/knots was not fetched" in local and "points at this machine" in local
+    assert "demo/skills/knots was not fetched" in local and "points at a file, which is on this machine" in local
     with pytest.raises(SploxError, match="demo/skills/gone was not fetched"):
         registry.install("acme/tools#subdirectory=demo/skills/gone", yes)
     archive = shutil.make_archive("tools-main", "zip", "tools")
@@ -131,6 +133,40 @@ def test_only_a_submodule_of_the_same_owner_gets_credentials(workspace, monkeypa
         publish("own", "closed/ada/own")
         registry.install(f"git+{closed}/ada/own#subdirectory=mine", yes)
         assert installed("secret/key.txt", "mine").read_text() == "private"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.1", "2130706433", "%31%32%37.0.0.1", "a.localhost", "localhost."])
+def test_a_remote_source_cannot_point_at_a_private_address(host, monkeypatch):
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda *given, **more: resolve(*given, **more, flags=socket.AI_NUMERICHOST)
+    )
+    with serving_files(".") as (url, _):
+        url = url.replace("http://127.0.0.1", f"https://{host}")
+        add_submodule(plugin("tools/demo").parent, "demo/inside", f"{url}/a.git", "a" * 40)
+        assert "or a private network" in registry.install("acme/tools#subdirectory=demo", yes).warnings[0]
+        entries = {kind: {"source": kind, "url": f"{url}/a.git"} for kind in ("url", "archive")}
+        commit(marketplace("market", **entries, npm={"source": "npm", "package": "a", "registry": url}))
+        for name in (*entries, "npm"):
+            with pytest.raises(InputError, match="or a private network"):
+                registry.install("acme/market", yes, only=name)
+
+
+@pytest.mark.slow
+def test_a_submodule_is_redirected_only_to_a_public_address(monkeypatch):
+    monkeypatch.setattr(urls, "_is_public", "localhost".__eq__)
+    save("library/code.txt", "moved")
+    head, refs = commit("library"), "info/refs?service=git-upload-pack"
+    git(".", "clone", "--bare", "library", "site/new"), git("site/new", "update-server-info")
+    with serving_files("site") as (private, asked):
+        redirects = {f"/renamed/{refs}": f"/new/{refs}", f"/inside/{refs}": f"{private}/new/{refs}"}
+        with serving_files("site", redirects) as (public, _):
+            for name in ("renamed", "inside"):
+                url = f"{public.replace('127.0.0.1', 'localhost')}/{name}"
+                add_submodule(plugin("tools/demo").parent, f"demo/{name}", url, head)
+            warnings = registry.install("acme/tools#subdirectory=demo", yes).warnings
+    assert installed("renamed/code.txt").read_text() == "moved"
+    assert "demo/inside was not fetched" in warnings[0] and "private network" in warnings[0] and not asked
 
 
 def test_whose_a_submodule_is():
@@ -172,7 +208,7 @@ def test_a_repository_cannot_send_git_lfs_to_this_machine():
         save("tools/more", f'[remote "origin"]\nlfsurl = {url}/decoy\n')
         for settings in (f"[lfs]\nurl = {url}/decoy\n", "[include]\npath = more\n"):
             save("tools/.lfsconfig", settings), commit("tools")
-            assert "points at this machine" in registry.install("acme/tools#subdirectory=demo", yes).warnings[0]
+            assert "on another host" in registry.install("acme/tools#subdirectory=demo", yes).warnings[0]
 
 
 def test_a_clone_of_the_tree_verifies_whatever_git_does_to_line_ends(workspace, monkeypatch):

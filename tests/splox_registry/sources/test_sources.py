@@ -185,7 +185,7 @@ def test_a_marketplace_from_elsewhere_cannot_point_at_this_machine():
     archive = Path(shutil.make_archive("demo", "zip", plugin("private"))).absolute().as_uri()
     for kind, place in (("url", repository()), ("archive", archive), ("archive", f" {archive}")):
         shutil.make_archive("market", "zip", marketplace("market", demo={"source": kind, "url": place}))
-        with serving_files(".") as (url, _), pytest.raises(InputError, match="this machine's own files"):
+        with serving_files(".") as (url, _), pytest.raises(InputError, match="a file, which is on this machine"):
             registry.install(f"{url}/market.zip", yes)
 
 

@@ -6,13 +6,13 @@ import shutil
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
-from agent_plugins import is_loopback
 from splox.guard import mask_text
 from splox.machine import InputError, SploxError, require_usable_proxy
 
 from .progress import long_step
+from .urls import require_followed, require_safe
 
 if TYPE_CHECKING:
     import ssl
@@ -23,41 +23,20 @@ MAX_BYTES = 2**30
 _SILENT_SECONDS = 60
 
 
-def split_url(url: str) -> SplitResult:
-    try:
-        _ = (parts := urlsplit(url)).port  # reading the port checks it
-    except ValueError as error:
-        raise InputError(f"The source is not a URL: {error}.") from error
-    return parts
-
-
-def require_safe(url: str) -> None:
-    """Refuse a URL that is not encrypted, or that would put a secret into the lock."""
-    host = (parts := split_url(url)).hostname
-    if parts.password is not None or (parts.username and parts.scheme != "ssh"):
-        raise InputError(
-            f"The URL for {host} holds a user name or password, which would end up in splox.lock. Remove it: git "
-            "takes them from its credential helper."
-        )
-    if parts.scheme in ("http", "git") and not is_loopback(host or ""):
-        raise InputError(f"{url} is not encrypted, so anybody on the way could change it. Use https.")
-
-
-def require_no_secret(query: str, what: str) -> None:
-    if mask_text(query := f"?{query}", len(query)) != query:
-        raise InputError(f"The URL of {what} holds a secret, which would end up in splox.lock. Download it yourself.")
-
-
-def http_client(timeout: float = _SILENT_SECONDS) -> "httpx2.Client":
-    """Return a client that checks every URL with `require_safe`, also after a redirect."""
+def http_client(timeout: float = _SILENT_SECONDS, named_by: str = "") -> "httpx2.Client":
+    """Return a client that checks every URL, also after a redirect. `named_by` is the source that they come from."""
     import httpx2
+
+    def check(request: httpx2.Request) -> None:
+        require_safe(str(request.url))
+        require_followed(str(request.url), named_by)
 
     require_usable_proxy()
     return httpx2.Client(
         follow_redirects=True,
         timeout=timeout,
         verify=_certificates(),
-        event_hooks={"request": [lambda request: require_safe(str(request.url))]},
+        event_hooks={"request": [check]},
         mounts={"http://": None},  # it is loopback, and must not cross the network to HTTP_PROXY unencrypted
     )
 
@@ -69,7 +48,7 @@ def _certificates() -> "ssl.SSLContext":
     return httpx2.create_ssl_context()  # loading them takes longer than a search
 
 
-def download(url: str, target: Path, sha256: str = "") -> Path:
+def download(url: str, target: Path, sha256: str = "", named_by: str = "") -> Path:
     """Copy `url` to the new file `target`, which must have the digest `sha256` if that is given."""
     require_safe(url)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -78,19 +57,19 @@ def download(url: str, target: Path, sha256: str = "") -> Path:
 
         shutil.copyfile(url2pathname(urlsplit(url).path), target)
     else:
-        _stream(url, target)
+        _stream(url, target, named_by)
     if sha256 and (found := file_digest(target)) != f"sha256:{sha256.lower()}":
         raise SploxError(f"{target.name} is not the file that was expected: it has {found}, and not {sha256}.")
     return target
 
 
-def _stream(url: str, target: Path) -> None:
+def _stream(url: str, target: Path, named_by: str) -> None:
     import httpx2
 
     logging.getLogger(__name__).info("Downloading %s", target.name)
     try:
         with (
-            http_client() as client,
+            http_client(named_by=named_by) as client,
             client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response,
             target.open("xb") as file,
             long_step() as report,

@@ -11,8 +11,9 @@ from urllib.parse import quote, urlencode
 from agent_plugins.documents import DocumentError, parse_json, read_text
 from splox.machine import InputError, Machine, SploxError, temporary_folder
 
-from .._base.download import download, require_safe
+from .._base.download import download
 from .._base.types import Fetched, Request
+from .._base.urls import require_safe
 from .._sources.servers.fields import Fields
 from .._sources.servers.server_json import open_server_json
 

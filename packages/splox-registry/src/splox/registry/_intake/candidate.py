@@ -174,7 +174,7 @@ def convert_any(fetched: Fetched, request: Request, only: str | None) -> Convert
 
 def _follow(origin: str, marketplace: str, request: Request) -> Candidate:
     name = request.only or ""
-    fetched = fetch_origin(replace(_in_own_folder(request), source=origin, only=None))
+    fetched = fetch_origin(replace(_in_own_folder(request), source=origin, only=None), marketplace)
     fetched = replace(fetched, name=name, details={**fetched.details, ORIGIN: origin})
     converted = convert_any(fetched, request, None)
     if isinstance(converted, RemotePlugin):

@@ -7,10 +7,10 @@ from agent_plugins.convert import RemotePlugin, unpack
 from agent_plugins.documents import read_json
 from splox.machine import InputError
 
-from .._base.download import download, file_digest, require_no_secret, require_safe, split_url
+from .._base.download import download, file_digest
 from .._base.programs import run
 from .._base.types import Fetched, Request
-from .._sources.archives import is_path
+from .._base.urls import require_followed, require_no_secret, require_safe, split_url
 from .._sources.git.address import Repository, parse_repository
 from .._sources.git.fetch import fetch_repository
 from .._sources.indexes.config import open_indexes, proxy_variables
@@ -23,8 +23,8 @@ _ARCHIVE, _NPM = "archive:", "npm:"
 def origin_of(entry: RemotePlugin, marketplace: str) -> str:
     if not (url := (entry.url or "").strip()).isprintable():  # a parser skips both, also before `file:`
         raise InputError(f"The URL that {marketplace} has for {entry.name} holds a control character.")
-    if re.match(r"(?i)(git\+)?file:", url) and not (is_path(marketplace) or marketplace.startswith("git+file:")):
-        raise InputError(f"{marketplace} points {entry.name} at this machine's own files, which is not followed.")
+    if url and entry.kind in ("git", "archive", "npm"):
+        require_followed(url, marketplace)
     if entry.kind == "git" and (repository := parse_repository(url)):
         ref, subfolder = entry.sha or entry.ref, entry.subfolder
         if repository.subfolder and not (ref or subfolder):  # a page, which only the repository can read
@@ -41,9 +41,9 @@ def origin_of(entry: RemotePlugin, marketplace: str) -> str:
     )
 
 
-def fetch_origin(request: Request) -> Fetched:
+def fetch_origin(request: Request, marketplace: str) -> Fetched:
     if request.source.startswith(_ARCHIVE):
-        return _fetch_archive(request)
+        return _fetch_archive(request, marketplace)
     if request.source.startswith(_NPM):
         return _fetch_package(request)
     if fetched := fetch_repository(request):
@@ -51,10 +51,10 @@ def fetch_origin(request: Request) -> Fetched:
     raise InputError(f"The origin {request.source!r} in splox.lock is not understood. Install the plugin again.")
 
 
-def _fetch_archive(request: Request) -> Fetched:
+def _fetch_archive(request: Request, marketplace: str) -> Fetched:
     url, _, sha256 = request.source.removeprefix(_ARCHIVE).partition("#sha256=")
     _require_usable(url, "the archive", ("http", "https", "file"))
-    file = download(url, request.scratch / "archive", sha256)
+    file = download(url, request.scratch / "archive", sha256, marketplace)
     return Fetched(unpack(file, request.scratch / "unpacked"), request.source, file_digest(file))
 
 

@@ -2,7 +2,7 @@
 
 from splox.machine import InputError, Machine
 
-from .._base.download import require_safe
+from .._base.urls import require_safe
 
 URL = "SPLOX_REGISTRY_URL"
 SCHEME = "registry:"

@@ -10,8 +10,9 @@ from agent_plugins.convert import unpack
 from agent_plugins.documents import parse_json, read_text
 from splox.machine import InputError, Machine
 
-from .._base.download import download, file_digest, require_no_secret, split_url
+from .._base.download import download, file_digest
 from .._base.types import Fetched, Request
+from .._base.urls import require_no_secret, split_url
 from .git.address import is_page
 from .git.submodules import absent_submodules
 from .servers.bundle import open_bundle

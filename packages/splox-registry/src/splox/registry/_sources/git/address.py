@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import unquote
 
-from agent_plugins import is_loopback
 from splox.machine import InputError
 
-from ..._base.download import require_no_secret, require_safe, split_url
+from ..._base.urls import require_no_secret, require_safe
 
 _REPOSITORY = re.compile(
     r"(?:git\+)?(?P<host>(?i:https?|ssh|git|file)://[^/]*/|\w[\w.-]*@\w[\w.-]*:)(?P<path>[^@#]+)"
@@ -62,20 +60,6 @@ def is_page(source: str) -> bool:
 
 def parse_repository(source: str) -> Repository | None:
     return next(iter(readings(source)), None)
-
-
-def followed(url: str, parent: str, file: str) -> str:
-    """Return a URL that a `file` of the repository `parent` names. Raises `InputError` if git may not go there."""
-    if (repository := parse_repository(Path(url).as_uri() if url.startswith("/") else url)) is None:
-        raise InputError(f"{file} has no git URL for it.")
-    if _is_on_this_machine(repository.url) and not _is_on_this_machine(parent):
-        raise InputError(f"The URL in {file} points at this machine, which is not followed.")
-    return repository.url
-
-
-def _is_on_this_machine(url: str) -> bool:
-    parts = split_url(url if "://" in url else f"ssh://{url.partition(':')[0]}")
-    return parts.scheme == "file" or is_loopback(parts.hostname or "")
 
 
 def _checked(url: str, ref: str, subfolder: str) -> Repository:

@@ -15,7 +15,7 @@ from .address import Repository, parse_repository, readings
 from .checkout import COMMIT, check_out, git_in
 from .credentials import has_same_owner, public_url, without_credentials
 from .large_files import find_pointers, replace_pointers
-from .submodules import submodule_commits, submodule_url
+from .submodules import moved_to, submodule_commits, submodule_url
 
 MAX_SUBMODULES = 100
 
@@ -107,21 +107,28 @@ class _Completion:
 
         Returns the URL and the machine that served.
         """
+
+        def fetched(url: str, machine: Machine) -> tuple[str, Machine]:
+            remove_folder(folder)
+            folder.mkdir()
+            check_out(url, commit, folder, machine, "-c", "http.followRedirects=false")
+            return url, machine
+
         failure = None
         if machine is self.request.machine and has_same_owner(url, parent):
-            try:  # git would take the credentials along to where it is redirected
-                check_out(url, commit, folder, machine, "-c", "http.followRedirects=false")
+            try:
+                return fetched(url, machine)
             except SploxError as error:
                 failure = error
-                remove_folder(folder)
-                folder.mkdir()
-            else:
-                return url, machine
         try:
-            check_out(url := public_url(url), commit, folder, self._anonymous)
+            return fetched(url := public_url(url), self._anonymous)
         except SploxError as error:
-            raise failure or SploxError(f"{error}\n{_NO_CREDENTIALS}") from None
-        return url, self._anonymous
+            if (moved := moved_to(url, parent)) == url:
+                raise failure or SploxError(f"{error}\n{_NO_CREDENTIALS}") from None
+        try:
+            return fetched(moved, self._anonymous)
+        except SploxError as error:
+            raise SploxError(f"{error}\n{_NO_CREDENTIALS}") from None
 
     @cached_property
     def _anonymous(self) -> Machine:
@@ -132,7 +139,8 @@ class _Completion:
         if not (folder and self._is_due(_LFS, checkout) and (pointers := find_pointers(folder))):
             return
         try:
-            replace_pointers(pointers, url, checkout, "/".join(folder.relative_to(checkout).parts), machine)
+            subfolder = "/".join(folder.relative_to(checkout).parts)
+            replace_pointers(pointers, url, checkout, subfolder, machine, chosen=self.request.source)
         except SploxError as error:
             if self.request.revision:
                 raise

@@ -8,9 +8,14 @@ from pathlib import Path
 
 from agent_plugins import AgentPluginError
 from agent_plugins.documents import read_text
+from splox.machine import InputError
 
-from .address import followed
+from ..._base.download import http_client
+from ..._base.urls import require_followed
+from .address import parse_repository
 from .checkout import Git, settings_in
+
+_REFS = "/info/refs?service=git-upload-pack"
 
 
 def submodule_commits(git: Git) -> dict[str, str]:
@@ -25,7 +30,21 @@ def submodule_url(git: Git, path: str, parent: str) -> str:
     url = settings.get(keys[0].removesuffix("path") + "url", "") if keys else ""
     if url.startswith(("./", "../")):
         url = _relative_to(parent, url)
-    return followed(url, parent, ".gitmodules")
+    if (repository := parse_repository(Path(url).as_uri() if url.startswith("/") else url)) is None:
+        raise InputError(".gitmodules has no git URL for it.")
+    require_followed(repository.url, parent)
+    return repository.url
+
+
+def moved_to(url: str, parent: str) -> str:
+    """Return where a repository's server redirects to, or `url`. Git itself would follow to any address."""
+    import httpx2
+
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL), http_client(named_by=parent) as client:
+        if url.startswith("http"):
+            with client.stream("GET", url.rstrip("/") + _REFS) as response:
+                return str(response.url).removesuffix(_REFS) if response.history else url
+    return url
 
 
 def _relative_to(parent: str, url: str) -> str:

@@ -23,7 +23,8 @@ from starlette.routing import request_response
 
 from splox.machine import SploxError, http_server, listener_url, open_listener, warn_once
 
-from ..._base.download import http_client, require_safe
+from ..._base.download import http_client
+from ..._base.urls import require_safe
 
 _PAGE = re.compile(r"index/((?:(?:@\w[\w.-]*(?:/|%2[fF]))?\w[\w.~-]*/?)?)")
 _FILE = re.compile(r"files/(\w+)/[^/]*?(\.metadata)?")

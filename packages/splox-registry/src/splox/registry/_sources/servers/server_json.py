@@ -30,7 +30,8 @@ def open_server_json(server: Fields, request: Request) -> Fetched:
     if package := next((each for each in packages if not _obstacle(each)), None):
         if package.text("registryType") == "mcpb":
             url, digest = package.text("identifier"), package.text("fileSha256", required=True)
-            return open_bundle(download(url, request.scratch / "download" / "server.mcpb", digest), request, name)
+            file = download(url, request.scratch / "download" / "server.mcpb", digest, request.source)
+            return open_bundle(file, request, name)
         entry = _local(package, inputs)
     elif remotes:
         address = _filled(remotes[0].text("url", required=True), remotes[0], inputs, is_required=True)
