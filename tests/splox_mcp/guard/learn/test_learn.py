@@ -90,15 +90,19 @@ def test_nothing_is_granted_without_an_answer(job, monkeypatch):
     assert granted() == {"read": ["${WORKSPACE}/in/a.txt", "${WORKSPACE}/out/old.txt"]}
 
 
-def test_yes_does_not_cover_keys_start_up_files_or_the_home_folder(tmp_path, monkeypatch):
+def test_yes_does_not_cover_keys_start_up_files_or_the_home_folder(tmp_path, workspace, monkeypatch):
     (key := tmp_path / "person/.ssh/key").parent.mkdir(parents=True)
     for path in (key, start_up := key.parents[1] / ".bashrc"):
         path.write_text("decoy")
     monkeypatch.setenv("HOME", str(home := key.parents[1]))
     install("demo", grants={})
-    script = f"cat '{key}'; echo > '{start_up}'; echo > '{home}/new'"
+    (workspace / ".git").mkdir()
+    (workspace / ".git/config").write_text("[core]\nhooksPath = tools\n")
+    (workspace / "tools").mkdir()
+    script = f"cat '{key}'; echo > '{start_up}'; echo > '{home}/new'; echo > '{workspace}/tools/pre-commit'"
     result = learn("demo", "--yes", "--", "sh", "-c", script, code=1)
-    assert (result["declined"], granted()) == ({"read": ["~/.ssh/key"], "write": ["~", "~/.bashrc"]}, {})
+    written = ["${WORKSPACE}/tools", "~", "~/.bashrc"]
+    assert (result["declined"], granted()) == ({"read": ["~/.ssh/key"], "write": written}, {})
 
 
 def test_it_never_runs_unconfined_or_for_an_agent(workspace, monkeypatch):

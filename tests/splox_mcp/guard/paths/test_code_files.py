@@ -76,10 +76,12 @@ def test_a_server_cannot_write_them_and_the_person_can(sandbox, workspace):
 @mediated
 def test_no_way_leads_around_it(sandbox, workspace):
     sh("""touch lint; ln -s ../../lint .git/hooks/pre-push; ln .claude/settings.json twin; touch .git/hooks/post-merge
-        git config core.hooksPath tools; mkdir -p app/hooks; touch app/hooks/use.js""")
+        git config core.hooksPath tools; mkdir -p app/hooks; touch app/hooks/use.js
+        seq 2001 | xargs mkdir; mkdir 1/2; ln -s ../../start 1/2/.envrc""")
     install("demo", grants=WRITER)
     attempts = [
         "echo x > lint",
+        "echo x > start",
         "echo x > twin",
         "mkdir tools && echo x > tools/pre-commit",
         "chmod +x .git/hooks/post-merge",

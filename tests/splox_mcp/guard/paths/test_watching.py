@@ -92,6 +92,13 @@ def test_everyday_git_stands(workspace):
         ("", "git remote add x /tmp/elsewhere", [".git/config"]),
         ("", "echo '[user] name = a\n[core] pager = evil' >> .git/config", [".git/config"]),
         ("git config core.hooksPath tools", "mkdir tools; touch tools/pre-push", ["tools/pre-push"]),
+        (
+            "echo '[core] hooksPath = \"my tools\" # ours' >> .git/config",
+            "mkdir 'my tools'; touch 'my tools/x'",
+            ["my tools/x"],
+        ),
+        ("git config core.hooksPath tools; mkdir tools; ln -s ../lint tools/pre-push", "touch lint", ["lint"]),
+        ("git config core.hooksPath tools; git worktree add -q w", "mkdir w/tools; touch w/tools/x", ["w/tools/x"]),
         ("git config include.path ../shared", "echo '[alias]\nx = !evil' > shared", ["shared"]),
         ("touch lint; ln -s ../../lint .git/hooks/pre-commit", "echo evil > lint", ["lint"]),
         ("touch .git/hooks/pre-push", "chmod +x .git/hooks/pre-push", [".git/hooks/pre-push"]),
@@ -163,6 +170,8 @@ def test_a_deep_file_that_was_there_before_is_not_taken_for_new(workspace):
 @pytest.mark.slow
 def test_no_number_of_folders_hides_a_file_below_them(workspace):
     assert undone(workspace, "seq 20001 | xargs mkdir; mkdir 1/2; touch 1/2/.envrc") == ["1/2/.envrc"]
+    sh("ln -s ../../start 1/2/.envrc")
+    assert runs_code(current(), workspace / "start", [workspace])
 
 
 def test_a_config_passes_only_if_git_reads_nothing_else_in_it(tmp_path):

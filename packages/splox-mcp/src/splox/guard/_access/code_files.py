@@ -13,7 +13,7 @@ from typing import Any
 from splox.machine import in_thread, warn_once
 
 from .._audit.log import record
-from .._paths.code_scan import QUICK_SCAN_FOLDERS, find_code_files, scan, version
+from .._paths.code_scan import find_code_files, scan, version
 from .._paths.code_watch import Watch, finish_abandoned, watching
 from .._paths.places import granted_places
 from ..sandbox import CodeGuard, Confinement, Gap, support
@@ -28,10 +28,9 @@ def protecting_code_files(now: Standing, confinement: Confinement, *, warm: bool
     if now.permissions is None or not folders or support().mechanism is None:
         yield confinement
         return
-    places, found = find_code_files(machine, folders, QUICK_SCAN_FOLDERS if support().mediates else None)
+    places, found = find_code_files(machine, folders)
     if support().mediates:
-        guard = CodeGuard(folders, places, _linked(found))
-        yield replace(confinement, code_files=guard)
+        yield replace(confinement, code_files=CodeGuard(folders, places, _linked(found)))
         return
     if Gap.BESIDE_PROTECTED not in support().gaps:  # then it can protect those that exist
         files = [path for path in map(Path, found) if not path.is_symlink()]

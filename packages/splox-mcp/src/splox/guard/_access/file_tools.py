@@ -119,7 +119,7 @@ def _runs_code(machine: Machine, place: Path, package: Package | None) -> bool:
         return True
     else:
         folders = boundary.writable
-    return within(place, folders) and runs_code(machine, place, folders)
+    return runs_code(machine, place, folders)
 
 
 def _temporary(machine: Machine) -> Path:

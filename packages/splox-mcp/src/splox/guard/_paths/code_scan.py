@@ -1,6 +1,7 @@
 """Find the files that make other programs run code in some folders."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -14,12 +15,12 @@ from splox.machine._stamps import SETTLED_NS
 
 from ..sandbox._paths import trace
 from ..sandbox._supervisor.code_files import GIT_CONFIGS, IN_HOME, OF_CLIENTS, SKIPPED, CodeFiles, is_git_folder
-from ..sandbox._supervisor.git_config import settings
 from .places import hidden_places, in_home, real, sealed_places, tree_code, within
 
-QUICK_SCAN_FOLDERS = 2_000
-"""How many folders are enough where a write is judged by its name, and only links and git's configs are looked for."""
 MAX_BYTES = 8 * 2**20
+
+# `core.hooksPath` and `include.path`. In any section and anywhere in a line, as a path too many only protects more.
+_NAMED_PATH = re.compile(r'(?:^|\])[ \t]*(hooks)?path[ \t]*=((?:"[^"\n]*"|[^"#;\n])*)', re.IGNORECASE | re.MULTILINE)
 
 
 class Version(NamedTuple):
@@ -65,35 +66,48 @@ def is_code_file(machine: Machine, path: Path) -> bool:
     return is_file and bool(CodeFiles([path.parent.as_posix()], fixed_places(machine)).name(path.as_posix()))
 
 
-def find_code_files(machine: Machine, folders: Sequence[Path], limit: int | None = None) -> tuple[list[str], list[str]]:
+def find_code_files(machine: Machine, folders: Sequence[Path]) -> tuple[list[str], list[str]]:
     """Return the places that count besides the table of names, and all such files in `folders`."""
     names, places = [folder.as_posix() for folder in folders], fixed_places(machine)
-    found = scan(machine, names, places, limit)
-    above = [(parent / ".git/config").as_posix() for folder in folders for parent in folder.parents]
-    named = {place.as_posix() for path in [*found, *above] for place in _named_by(machine, Path(path))}
-    if more := sorted(place for place in named.difference(places, found) if within(Path(place), folders)):
-        return places + more, scan(machine, names, places + more, limit)
-    return places, found
+    found = set(scan(machine, names, places))
+    above = {parent / name for folder in folders for parent in folder.parents for name in (".git", ".git/config")}
+    unread = {*map(Path, found), *above}
+    while True:  # a hook in the folder that a config names may be a link in turn
+        named = {place.as_posix() for path in unread for place in _named_by(machine, path) if within(place, folders)}
+        if not (more := sorted(named.difference(places, found))):
+            return places, sorted(found)
+        places += more
+        new = set(scan(machine, names, places, only=more)) - found
+        found, unread = found | new, set(map(Path, new))
 
 
 def _named_by(machine: Machine, path: Path) -> Iterator[Path]:
-    """Where a link leads, and the hook folders and further configs that a git config names."""
+    """Where a link leads, and the hook folders and further configs that a repository's settings name."""
     if os.path.islink(path) and path.name != ".git":  # noqa: PTH114 (never raises)
         yield from _route(path)
-    if path.name not in GIT_CONFIGS or not os.path.exists(path):  # noqa: PTH110
+    if path.name == ".git" and (pointer := _text(path)).startswith("gitdir: "):  # a linked work tree or a submodule
+        top, own = path.parent, path.parent / pointer.removeprefix("gitdir: ")
+        unread = [own / "config.worktree", own / _text(own / "commondir") / "config"]
+    elif path.name in GIT_CONFIGS and is_git_folder(path.parent.as_posix()) and os.path.exists(path):  # noqa: PTH110
+        top, unread = path.parent.parent if path.parent.name == ".git" else path.parent, [path]
+    else:
         return
-    unread, seen = [path, machine.user_home / ".gitconfig", machine.user_home / ".config/git/config"], set()
+    unread += in_home(machine, [".gitconfig", ".config/git/config"])
+    seen = set()
     while unread:
-        if (config := real(unread.pop())) in seen or not (held := version(config)):
+        if (place := real(config := unread.pop())) in seen:
             continue
-        seen.add(config)
-        # Without its continued lines, so that a long alias does not hide what follows it.
-        for key, _, value in settings((held.content or b"").replace(b"\\\n", b"")):
-            if key == "core.hookspath":
-                yield from _route(machine.path(value.strip('"'), start=path.parent.parent))
-            elif key in ("include.path", "includeif.*.path"):
-                unread.append(machine.path(value.strip('"'), start=config.parent))
-                yield from _route(unread[-1])
+        seen.add(place)
+        for is_hooks, value in _NAMED_PATH.findall(_text(place).replace("\\\n", "")):
+            if written := value.strip().replace('"', ""):
+                named = machine.path(written, start=top if is_hooks else config.parent)
+                unread += [] if is_hooks else [named]
+                yield from _route(named)
+
+
+def _text(path: Path) -> str:
+    held = version(path)
+    return os.fsdecode(held.content or b"").replace("\0", "").strip() if held else ""
 
 
 def _route(path: Path) -> list[Path]:
@@ -104,33 +118,36 @@ def _route(path: Path) -> list[Path]:
 
 
 def scan(
-    machine: Machine, folders: list[str], places: list[str], limit: int | None = None, *, since: int | None = None
+    machine: Machine, folders: list[str], places: list[str], *, only: Sequence[str] = (), since: int | None = None
 ) -> list[str]:
-    """Find such files, breadth first. A folder that was made unreadable after the time `since` is made readable."""
+    """Find such files, or those on the way to and inside the paths `only`.
+
+    A folder that was made unreadable after the time `since` is made readable.
+    """
     closed = {place.as_posix() for place in (*hidden_places(machine), *sealed_places(machine))}
     listings, table = _listings(tuple(folders), tuple(places)), CodeFiles(folders, places)
-    settled, count = time.time_ns() - SETTLED_NS, 0
+    on_the_way = {parent.as_posix() for path in only for parent in Path(path).parents}
+    wanted, settled = tuple(f"{path}/" for path in only), time.time_ns() - SETTLED_NS
     paths: set[str] = set()
-    levels: dict[int, set[str]] = {}
-    for folder in folders:
-        levels.setdefault(folder.rstrip("/").count("/"), set()).add(folder)
-    while levels:
-        level = levels.pop(depth := min(levels)) - closed
-        if limit and (count := count + len(level)) > limit:
-            break
-        for folder in level:
-            with suppress(OSError):
-                status = os.lstat(folder)
-                if since and status.st_ctime_ns >= since and ~status.st_mode & (stat.S_IRUSR | stat.S_IXUSR):
-                    Path(folder).chmod(status.st_mode | stat.S_IRWXU)
-                # What is in a hooks folder counts as soon as a HEAD lies beside that.
-                stamp = (status.st_ino, status.st_ctime_ns, all_count := table.name(f"{folder.rstrip('/')}/any"))
-                if (listing := listings.get(folder)) is None or listing[0] != stamp:
-                    listing = (stamp, *_list(table, folder, bool(all_count)))
-                    if status.st_ctime_ns < settled:
-                        listings[folder] = listing
-                paths.update(listing[1])
-                levels.setdefault(depth + 1, set()).update(listing[2])
+    pending = [*folders]
+    while pending:
+        if (folder := pending.pop()) in closed or (
+            only and not (folder in on_the_way or f"{folder}/".startswith(wanted))
+        ):
+            continue
+        closed.add(folder)  # one of `folders` may lie in another
+        with suppress(OSError):
+            status = os.lstat(folder)
+            if since and status.st_ctime_ns >= since and ~status.st_mode & (stat.S_IRUSR | stat.S_IXUSR):
+                Path(folder).chmod(status.st_mode | stat.S_IRWXU)
+            # What is in a hooks folder counts as soon as a HEAD lies beside that.
+            stamp = (status.st_ino, status.st_ctime_ns, all_count := table.name(f"{folder.rstrip('/')}/any"))
+            if (listing := listings.get(folder)) is None or listing[0] != stamp:
+                listing = (stamp, *_list(table, folder, bool(all_count)))
+                if status.st_ctime_ns < settled:
+                    listings[folder] = listing
+            paths.update(listing[1])
+            pending += listing[2]
     return sorted(paths)
 
 

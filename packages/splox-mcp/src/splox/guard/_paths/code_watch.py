@@ -23,7 +23,7 @@ from ..sandbox._supervisor.code_files import GIT_CONFIGS, CodeFiles
 from ..sandbox._supervisor.git_config import is_harmless, is_network_url
 from . import entries
 from .code_baseline import Baseline, abandoned, accept, recorded
-from .code_scan import QUICK_SCAN_FOLDERS, Version, find_code_files, scan, version
+from .code_scan import Version, find_code_files, fixed_places, scan, version
 from .places import real, within
 
 _SECTION = "protected"
@@ -73,12 +73,17 @@ class Watch:
         self.changes = []
 
 
-def runs_code(machine: Machine, path: Path, folders: Sequence[Path]) -> bool:
-    """Whether a write grant on `folders` leaves out the file `path`, which has no links in it."""
+def runs_code(machine: Machine, path: Path, folders: Sequence[Path], *, anywhere: bool = False) -> bool:
+    """Whether a write grant on `folders` leaves out the file `path`, which has no links in it.
+
+    With `anywhere`, a path outside `folders` counts too, by its name.
+    """
     folders = [real(folder) for folder in folders]
-    places, found = find_code_files(machine, folders, QUICK_SCAN_FOLDERS)
-    table = CodeFiles([folder.as_posix() for folder in folders], places)
-    if table.name(path.as_posix()):
+    names = [folder.as_posix() for folder in folders]
+    if not within(path, folders):
+        return anywhere and bool(CodeFiles(["/"], fixed_places(machine)).name(path.as_posix()))
+    places, found = find_code_files(machine, folders)
+    if CodeFiles(names, places).name(path.as_posix()):
         return True
     if path.name.casefold() == "head" and not path.exists():  # it would make a repository of its folder
         return any((path.parent / name).exists() for name in (*GIT_CONFIGS, "commondir", "hooks"))

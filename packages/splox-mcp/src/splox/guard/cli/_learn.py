@@ -13,12 +13,11 @@ from splox.cli import complete_plugin, json_option, print_json, print_text
 from splox.machine import Machine, current
 
 from .._base.errors import NoSandbox, Reason, Refused, require_person
-from .._paths.code_scan import fixed_places
-from .._paths.places import real, secret_places, within
+from .._paths.code_watch import runs_code
+from .._paths.places import granted_places, real, secret_places, within
 from .._permissions.model import WORKSPACE, Permissions
 from .._policy.prompt import has_terminal
 from ..sandbox import support
-from ..sandbox._supervisor.code_files import CodeFiles
 
 _say = partial(print_text, err=True)
 
@@ -63,7 +62,8 @@ def learn(
             raise Refused("Nothing was run.", Reason.CONSENT)
 
     def accepts(need: Permissions) -> bool:
-        question, caution = f"Let {subject.name} {need.describe()[0]}?", _caution(machine, need)
+        writable = granted_places(machine, subject.package, subject.permissions or Permissions())[1]
+        question, caution = f"Let {subject.name} {need.describe()[0]}?", _caution(machine, need, writable)
         if caution and yes and not has_terminal():
             _say(f"{question} No: {caution} --yes does not cover that.")
             return False
@@ -109,7 +109,7 @@ def _confirm(question: str, yes: bool) -> bool:
     return click.confirm(printable(question), err=True)
 
 
-def _caution(machine: Machine, need: Permissions) -> str:
+def _caution(machine: Machine, need: Permissions, writable: list[Path]) -> str:
     """Return a warning for a grant that --yes does not cover, or "". A plugin could get itself denied on purpose."""
     for grant in (*need.read, *need.write):
         path = real(machine.path(grant.replace(WORKSPACE, ".")))
@@ -117,6 +117,6 @@ def _caution(machine: Machine, need: Permissions) -> str:
             return "That is a place for your keys and logins."
         if real(Path.home()).is_relative_to(path):
             return "That holds your whole home folder."
-        if need.write and CodeFiles([path.anchor], fixed_places(machine)).name(str(path)):
+        if need.write and runs_code(machine, path, [machine.workspace, *writable], anywhere=True):
             return "That makes other programs run code."
     return ""

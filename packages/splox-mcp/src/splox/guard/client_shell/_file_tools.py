@@ -11,13 +11,11 @@ from splox.machine import Machine, current
 
 from .._audit.log import record
 from .._base.errors import Reason
-from .._paths.code_scan import fixed_places
 from .._paths.code_watch import runs_code
 from .._paths.places import covers, installation_places, may_be_within, real, skill_copies, within
 from .._permissions.model import Permissions
 from .._shell.boundary import Boundary
 from .._shell.questions import grant_command
-from ..sandbox._supervisor.code_files import CodeFiles
 
 _PATHS = ("file_path", "filePath", "path", "dir_path", "notebook_path", "scriptPath")
 _READERS = ("Read", "LSP", "view_image", "read_file", "list_directory", "read", "list", "lsp")
@@ -86,10 +84,7 @@ def _runs_code(boundary: Boundary, place: Path) -> bool:
     ours = installation_places(boundary.working)
     if boundary.is_frozen(place) or (may_be_within(place, ours) and not covers(boundary.writable, place, ours)):
         return True
-    table = CodeFiles(["/", *(folder.as_posix() for folder in boundary.writable)], fixed_places(boundary.machine))
-    if table.name(place.as_posix()):
-        return True
-    return within(place, boundary.writable) and runs_code(boundary.machine, place, boundary.writable)  # a link's end
+    return runs_code(boundary.machine, place, boundary.writable, anywhere=True)
 
 
 def _paths(tool: str, given: dict[str, Any]) -> Iterator[str]:
