@@ -10,6 +10,7 @@ from splox import guard
 from splox.guard._shell.prefixes import is_allowed, missing_prefixes, simple_commands
 from splox.guard.shell import Edit, showing
 from splox.machine import bind, current
+from tests.splox_mcp.guard.steps import splox
 from tests.support.installed import install
 
 
@@ -44,6 +45,7 @@ def listed():
                 *("A=1 ls", "env ls", "/usr/bin/env ls", "uv run env ls", "cat x | sh", "rm a", "ls; 'rm' a", "ls 'a"),
                 *("for a in b; do ls; done", "ls # '\nrm a #'", "echo a\\\nb", "ls " + "a" * 20_000),
                 *("git", "git --no-pager", "npx -y", "uv run", "npm exec"),
+                *("sed -n 1p a", "awk 1 a", "tar tf a", "cp a b", "git config user.name", "git bisect good"),
             )
         ),
     ],
@@ -58,6 +60,10 @@ def test_the_prefixes_that_a_command_offers(command, prefixes):
     [
         ("rg --pretty 'a*' src/*.py", ["rg --pre sh a b", "rg a --'pre'=sh", "rg a *", "rg --p?e=sh a"]),
         ("/usr/bin/sort -n --check a", ["/usr/bin/sort --compress-program=sh a", "/usr/bin/sort --co sh a"]),
+        ("sort -rk2 a", ["sort -o b a", "sort -ro b a", "sort a --out=b"]),
+        ("uniq -c --skip-fields=1", ["uniq a b", "uniq - b", "uniq -- -a -b", "uniq a*"]),
+        ("python3 -m pytest -q --tb=short", ["python3 -m pytest --basetemp=src"]),
+        ("git format-patch -1", ["git format-patch -o a", "git format-patch --output-directory=a"]),
         ("git fetch origin", ["git fetch --upload-pack='sh a' .", "git fetch --upl=sh ."]),
         ("git rebase -i main", ["git rebase main -x 'sh a'", "git rebase -ix sh", "git rebase --exec=sh"]),
         ("git grep -n Open", ["git grep -nOsh a", "git grep --open-files-in-pager=sh a"]),
@@ -65,7 +71,7 @@ def test_the_prefixes_that_a_command_offers(command, prefixes):
         ("git log --oneline -- src/*", ["git log --output=.git/config"]),
     ],
 )
-def test_a_prefix_does_not_cover_an_option_that_starts_another_program(plain, carrying):
+def test_a_prefix_does_not_cover_an_argument_that_starts_a_program_or_writes_a_file(plain, carrying):
     prefixes = missing_prefixes(plain, [])
     assert is_allowed(plain, prefixes)
     assert [each for each in carrying if is_allowed(each, prefixes) or missing_prefixes(each, [])] == []
@@ -86,7 +92,7 @@ def test_bash_starts_only_the_programs_that_the_prefixes_name(tmp_path):
 def test_a_prefix_holds_for_own_agents_in_one_workspace_until_it_is_taken_back(tmp_path):
     workspace = current().workspace.resolve()
     card = ask("prefix", command="git status\ngit status -s")
-    assert card.reach["prefix"] == f"commands that start with `git status`, in {workspace}"
+    assert card.reach["prefix"] == f"commands that start with `git status`, in {workspace}, whatever they run or write"
     assert "  command:\n  | git status\n  | git status -s\n[p] prefix: " in card.for_terminal()
     assert "every shell command, in every chat and workspace" in card.reach["always"]
 
@@ -126,3 +132,9 @@ def test_an_edit_is_shown_as_a_diff_and_always_is_taken_back_without_losing_a_de
     for each in guard.allowances(current()):
         each.take_back()
     assert guard.read_policy().tools == {"builtin/edit_file": {"delete": "deny", "write_local": "prompt"}}
+
+
+def test_the_shell_is_not_said_to_get_what_no_grant_opens():
+    folder = install("crm")
+    assert "no agent may change" in splox("guard", "shell", "grant", "--write", folder, code=2).output
+    assert listed() == []

@@ -61,7 +61,7 @@ def test_approvals_are_read_given_narrowly_and_taken_back(rig, page):
     assert card.locator(".detail pre").inner_text() == "echo 'a b'\necho c"
     expect(card.locator(".lasting p")).to_have_text(
         [
-            f"commands that start with echo, in {rig.tree}",
+            f"commands that start with echo, in {rig.tree}, whatever they run or write",
             "every shell command, in every chat and workspace on this machine",
         ]
     )

@@ -109,7 +109,7 @@ def _admit_command(
             undecided.question,
             caution=_caution(machine) if is_own else "",
             always="every shell command, in every chat and workspace on this machine",
-            prefix=starts and f"commands that start with {starts}, in {workspace}",
+            prefix=starts and f"commands that start with {starts}, in {workspace}, whatever they run or write",
         )
         raise Undecided(question) from None
     if reply and reply.answer == "prefix" and missing:

@@ -2,7 +2,8 @@
 
 Only plain commands have them: words, joined by `&&`, `||`, `;`, `|` or line breaks. A command that substitutes,
 redirects to a file, sets a variable or goes into the background could do more than its first words say. So could one
-with an option that names another program.
+with an argument that names another program, or a file to write. Those are known for git and for the programs that are
+allowed by name alone, which people take for harmless. Any other prefix stands for all that its program can do.
 """
 
 import re
@@ -23,20 +24,32 @@ _NEVER = re.compile(
     r"|builtin|enable|alias|hash|trap|set|shopt|export|declare|typeset|local|readonly|unset|let|read|readarray|mapfile"
     r"|getopts|printf|test|wait|jobs|fc|compgen"
     # Programs whose arguments are another command, and those for which the first argument says too little.
-    r"|env|sudo|doas|su|xargs|timeout|nice|nohup|setsid|stdbuf|flock|watch|find|rm|mv|dd"
+    r"|env|sudo|doas|su|xargs|parallel|timeout|nice|ionice|taskset|nohup|setsid|stdbuf|flock|watch|strace|busybox|ssh"
+    r"|find|sed|[gmn]?awk|tar|rsync|rm|mv|cp|ln|tee|dd|git (config|bisect|submodule|filter-branch|send-email)"
 )
 _RUNS_ANYTHING = re.compile(
     r"(ba|da|z|k|fi)?sh|python[\d.]*|node|deno|perl|ruby|php|git|p?np[mx]|uvx?|bunx?|pipx|poetry"
 )
 _BY_NAME = re.compile(r"cat|cd|cut|date|df|diff|du|echo|grep|head|jq|ls|mkdir|pwd|pytest|rg|sort|tail|uniq|wc|which")
 _NAMES_ANOTHER = ("-m", "run", "exec", "x", "dlx", "tool", "pip")
-# Options that start a program. With `--output` or `--config`, git writes the settings by which it starts one.
+# Options that start a program or write a file. With `--config`, git writes the settings by which it starts one.
 _LONG_OPTIONS = {
     "rg": "--pre --hostname-bin",
-    "sort": "--compress-program",
-    "git": "--upload-pack --receive-pack --exec --extcmd --open-files-in-pager --output --config --template",
+    "sort": "--compress-program --output",
+    "git": "--upload-pack --receive-pack --exec --extcmd --open-files-in-pager --output-directory --config --template",
+    "pytest": "--basetemp",  # it empties that folder
 }
-_SHORT_OF_GIT = {"rebase": "x", "difftool": "x", "grep": "O", "clone": "cu"}
+# By the program, or git's subcommand.
+_SHORT_OPTIONS = {
+    "sort": "o",
+    "rebase": "x",
+    "difftool": "x",
+    "grep": "O",
+    "clone": "cu",
+    "archive": "o",
+    "format-patch": "o",
+}
+_OPTION = re.compile(r"--?\w[\w=-]*")
 
 
 def simple_commands(command: str) -> list[list[str]]:
@@ -51,7 +64,7 @@ def simple_commands(command: str) -> list[list[str]]:
         elif token["joint"]:
             parts.append([])
         position = token.end()
-    return [] if any(map(_carries_a_program, parts)) else [words for words in parts if words]
+    return [] if any(map(_does_more, parts)) else [words for words in parts if words]
 
 
 def is_allowed(command: str, allowed: Collection[str]) -> bool:
@@ -66,10 +79,10 @@ def missing_prefixes(command: str, allowed: Collection[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found)) if all(found) else ()
 
 
-def _carries_a_program(words: list[str]) -> bool:
+def _does_more(words: list[str]) -> bool:
     """Whether a word is such an option, is short for one, or is a glob that a file of its name would match."""
     long, short = list[str](), set[str]()
-    for written in words:
+    for count, written in enumerate(words, 1):
         name = shlex.split(written)[0].partition("=")[0]
         is_glob = bool(re.search(r"[*?]", re.sub(r"""'[^']*'|"[^"]*\"""", "", written)))
         if long and is_glob and re.match(r"[*?]|-.*[*?]", name):
@@ -78,8 +91,10 @@ def _carries_a_program(words: list[str]) -> bool:
             return True
         if re.match(r"-\w", name) and not short.isdisjoint(name):
             return True
-        short.update(_SHORT_OF_GIT.get(name, "") if long else "")
-        long += _LONG_OPTIONS.get(name.rpartition("/")[2], "").split()
+        if (program := name.rpartition("/")[2]) == "uniq" and not all(map(_OPTION.fullmatch, words[count:])):
+            return True  # it writes the second file that it is given
+        long += _LONG_OPTIONS.get(program, "").split()
+        short.update(_SHORT_OPTIONS.get(program, "") if long else "")
     return False
 
 
@@ -92,7 +107,7 @@ def _prefix(words: list[str]) -> str:
     """The program, and the words that say which of its jobs it does: `ls`, `git status`, `npm run build`."""
     program, *rest = words
     name = program.rpartition("/")[2]
-    if not _PROGRAM.fullmatch(program) or _NEVER.fullmatch(name):
+    if not _PROGRAM.fullmatch(program) or _NEVER.fullmatch(name) or _NEVER.fullmatch(" ".join([name, *rest[:1]])):
         return ""
     if _BY_NAME.fullmatch(name):
         return program

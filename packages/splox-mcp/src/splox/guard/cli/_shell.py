@@ -11,7 +11,7 @@ from splox.machine import InputError, current, remove_folder
 
 from .._base.errors import require_outside_shell, require_person
 from .._gate.builtin import shell_is_confined
-from .._paths.places import real
+from .._paths.places import real, sealed_places, within
 from .._permissions.model import Permissions
 from .._shell.boundary import Boundary
 from .._shell.grants import Prefix, ShellGrants, grant_shell, revoke_shell, stored_grants
@@ -97,6 +97,8 @@ def grant(grants: ShellGrants, as_json: bool) -> None:
     for path in map(machine.path, (*grants.permissions.read, *grants.permissions.write)):
         if path.is_relative_to(real(machine.home)):
             raise InputError(f"{path} is in SPLOX_HOME, which no agent may see.")
+        if str(path) in grants.permissions.write and within(path, sealed_places(machine)):
+            raise InputError(f"{path} belongs to the lock or to the installed plugins, which no agent may change.")
         if not path.exists():
             warn(f"{path} does not exist. The shell gets it once it does.")
     grant_shell(machine, grants)
