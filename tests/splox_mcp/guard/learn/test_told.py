@@ -52,6 +52,13 @@ def test_one_command_allows_all_that_a_script_was_kept_from(book, workspace):
     assert (workspace / "out/copy").read_text() == "words\n"
 
 
+def test_a_grant_works_by_the_link_that_names_it(book, tmp_path):
+    (link := tmp_path / "link").symlink_to(book)
+    install("demo", grants={"read": [str(link)]})
+    outcome = run('grep -q words "$1"', link)
+    assert (outcome.exit_code, outcome.notes) == (0, [])
+
+
 def test_a_public_setting_is_named_only_if_the_command_fails():
     install("demo", grants={})
     assert run("cat /etc/shells; true").notes == []

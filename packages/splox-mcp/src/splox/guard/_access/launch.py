@@ -23,6 +23,7 @@ from .._paths.places import (
     hidden_places,
     real,
     secret_places,
+    spelled,
     unhidden_places,
     within,
     without_secrets,
@@ -187,6 +188,7 @@ def plugin_confinement(
     # The tree's root may hold SPLOX_HOME, so a plugin's folder is only excepted from hiding when it has to be.
     root = real(package.path)
     (own_read if within(root, hidden) else read).append(root)
+    aliases = (spelled(machine, grant) for grant in (*permissions.read, *permissions.write))
     confinement = Confinement(
         read=read,
         write=write,
@@ -194,6 +196,7 @@ def plugin_confinement(
         frozen=frozen,
         own_read=own_read,
         own_write=[*own_write, real(machine.data_dir(package))],
+        aliases=[path for path in aliases if real(path) in (*read, *write)],
         trusted_path=_trusted_path(now, environments) if now.installed else None,
         folders=[path for path in usable if not is_code_file(machine, path)],
         network=permissions.network,

@@ -82,7 +82,7 @@ class Subject:
             built = {
                 key: BuiltEnvironment(each.path(scratch, self.name), each.env) for key, each in environments.items()
             }
-            yield Subject(self.machine.replace(mounted=(replace(self.package, environments=built),)), self.name)
+            yield replace(self, machine=self.machine.replace(mounted=(replace(self.package, environments=built),)))
 
     def run(self, command: Sequence[str], show: Callable[[bytes], object]) -> tuple[bool, list[Permissions]]:
         """Run `command`, or else the eval suite. Return whether it succeeded, and the grant for each denial."""

@@ -212,24 +212,26 @@ def needs_own_grant(machine: Machine, path: Path) -> bool:
     return is_broad or may_be_within(real(path), [*secret_places(machine), real(machine.home)])
 
 
+def spelled(machine: Machine, grant: str) -> Path:
+    """The path of a grant, with its links."""
+    if grant.startswith(WORKSPACE):
+        return real(machine.workspace) / grant.removeprefix(WORKSPACE).lstrip("/")
+    return Path(grant).expanduser()  # the home that the user accepted it for, whatever a run sets HOME to
+
+
 def granted_places(
     machine: Machine, package: Package, permissions: Permissions, warn: Warn = warn_once
 ) -> tuple[list[Path], list[Path]]:
     """The places that the permissions let a plugin read, and those that they let it write."""
     workspace, secrets, is_grantable = real(machine.workspace), secret_places(machine), workspace_is_grantable(machine)
 
-    def spelled(grant: str) -> Path:
-        if grant.startswith(WORKSPACE):
-            return workspace / grant.removeprefix(WORKSPACE).lstrip("/")
-        return Path(grant).expanduser()  # the home that the user accepted it for, whatever a run sets HOME to
-
     # Links in these are untrusted, as they may come from a cloned repository or from the plugin itself.
-    untrusted = [spelled(grant) for grant in permissions.write]
+    untrusted = [spelled(machine, grant) for grant in permissions.write]
 
     def places(grants: Iterable[str], flag: str) -> list[Path]:
         found = []
         for grant in grants:
-            path, relative = spelled(grant), grant.startswith(WORKSPACE)
+            path, relative = spelled(machine, grant), grant.startswith(WORKSPACE)
             bounds = [workspace] if relative else [real(each) for each in untrusted if each in path.parents]
             if relative and (not is_grantable or may_be_within(real(path), secrets)):
                 warn(

@@ -49,6 +49,8 @@ def planned(
         _keep_installed(programs, confinement.trusted_path)
     if confinement.open_network:
         programs.add(Path("/etc/resolv.conf"))
+    for alias in confinement.aliases:
+        trace(alias, programs.links)
 
     with run_folder() as folder:
         (scratch := folder / "tmp").mkdir()

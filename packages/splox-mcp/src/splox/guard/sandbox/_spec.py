@@ -71,6 +71,8 @@ class Confinement:
     """Readable even inside a hidden folder."""
     own_write: Sequence[Path] = ()
     """Writable even inside a hidden or frozen folder."""
+    aliases: Sequence[Path] = ()
+    """Other spellings of granted paths. The links on their way are shown, and open nothing."""
     trusted_path: str | None = None
     """Set it if the command is untrusted. Only programs that this `PATH` leads to are then made readable."""
     folders: Sequence[Path] = ()
