@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -69,9 +70,7 @@ def read_script(root: Path, path: Path) -> Script | None:
     except OSError:
         head = b""
     interpreter = _interpreter(head)
-    language = _match(_SUFFIXES, path.suffix.lower()) or _match(_INTERPRETERS, interpreter)
-    if language is None and "scripts" in path.relative_to(root).parts:
-        language = _match(_SUFFIXES_IN_SCRIPTS, path.suffix.lower())
+    language = _language(path.suffix.lower(), interpreter, in_scripts="scripts" in path.parts[len(root.parts) :])
     if language is None and not head.startswith(_MAGIC):
         return None
     return Script(path.relative_to(root).as_posix(), language or "other", interpreter)
@@ -81,6 +80,12 @@ def _interpreter(head: bytes) -> str:
     words = head[2:].decode(errors="replace").split() if head.startswith(b"#!") else []
     names = (posixpath.basename(word) for word in words if not word.startswith("-") and "=" not in word)
     return next((name for name in names if name != "env"), "")
+
+
+@lru_cache(maxsize=256)
+def _language(suffix: str, interpreter: str, *, in_scripts: bool) -> Language | None:
+    found = _match(_SUFFIXES, suffix) or _match(_INTERPRETERS, interpreter)
+    return found or (_match(_SUFFIXES_IN_SCRIPTS, suffix) if in_scripts else None)
 
 
 def _match(patterns: dict[Language, str], text: str) -> Language | None:

@@ -38,8 +38,8 @@ SHELL_HOOK_EVENTS = {
 }
 """The events on which shell hooks run, and what a hook can do at each."""
 
-INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|```!\s*+(.*?)\n?```", re.DOTALL)
-"""Claude Code runs these as it loads a skill."""
+INLINE_COMMAND = re.compile(r"!(?<!\S!)`([^`]+)`|```!\s*+(.*?)\n?```", re.DOTALL)
+"""Claude Code runs these as it loads a skill. Each branch starts with a plain character, which lets `re` skip ahead."""
 
 _MAX_TEXT = 120
 
