@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 
 def medians(*rivals: Callable[[], object], rounds: int) -> list[float]:
@@ -14,6 +14,12 @@ def medians(*rivals: Callable[[], object], rounds: int) -> list[float]:
             rival()
             seconds.append(time.perf_counter() - started)
     return [statistics.median(seconds) for seconds in samples]
+
+
+def median_pair(ours: Sequence[float], peer: Sequence[float]) -> tuple[float, float]:
+    """The round with the median ratio. For long rounds, between which the machine's speed changes."""
+    pairs = sorted(zip(ours, peer, strict=True), key=lambda pair: pair[0] / pair[1])
+    return pairs[len(pairs) // 2]
 
 
 def report(what: str, ours: float, peer: float, *, at_most: float, unit: str = "ms") -> bool:

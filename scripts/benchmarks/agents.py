@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 from pydantic_ai import Agent, Tool
 
-from scripts.benchmarks._measure import medians, report
+from scripts.benchmarks._measure import median_pair, medians, report
 from splox import plugins
 from splox.agents import load_agent
 from splox.machine import Machine, bind
@@ -81,9 +80,9 @@ def first_request(folder: Path, model: ScriptedModel) -> bool:
     """From starting `splox run`, or a script with no tool at all, until the model has its first request."""
     arrivals = []
     model.script(lambda request: arrivals.append((time.perf_counter(), len(request.tools))) or "ok")
-    machines = {count: machine(folder / str(count), count, skills=True) for count in (200, 30, 1)} | {0: {}}
+    machines = {count: machine(folder / str(count), count, skills=True) for count in (200, 1, 30)} | {0: {}}
     seconds: dict[int, list[float]] = {count: [] for count in machines}
-    for _ in range(10):
+    for _ in range(16):
         for count, variables in machines.items():
             command = [sys.executable, *(["-m", "splox.cli", "run", "Go."] if count else ["-c", BARE])]
             started = time.perf_counter()
@@ -91,9 +90,10 @@ def first_request(folder: Path, model: ScriptedModel) -> bool:
             arrived, tools = arrivals[-1]
             assert tools == 6 * count if count <= 1 else 6 < tools < 100  # the others are found by search
             seconds[count].append(arrived - started)
-    many, some, one, bare = (statistics.median(samples[1:]) * 1000 for samples in seconds.values())
-    quick = report("The first request with 30 plugins, against a bare Pydantic AI script", some, bare, at_most=1.1)
-    return report("The first request with 200 plugins (1,000 tools), against one", many, one, at_most=1.3) and quick
+    many, one, some, bare = ([1000 * each for each in samples[1:]] for samples in seconds.values())
+    what = "The first request with"
+    quick = report(f"{what} 30 plugins, against a bare Pydantic AI script", *median_pair(some, bare), at_most=1.1)
+    return report(f"{what} 200 plugins (1,000 tools), against one", *median_pair(many, one), at_most=1.3) and quick
 
 
 def main() -> int:
