@@ -1,45 +1,33 @@
 """`AgentNodeClient`: search, install and run from a program."""
 
 import os
-import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from agent_plugins import AgentPluginError
 from splox import guard, registry
-from splox.machine import InputError, Machine, SploxError
+from splox.machine import InputError, Machine
 
-from . import _config
+from ._errors import as_agentnode_errors
+from ._gaps import GapFiller
 from ._install import catalogue as _catalogue
 from ._install.consent import Chooser, InstallRules
 from ._install.preview import preview
 from ._installed import spellings
-from ._planner.capabilities import detect_gap
-from ._run.tool import load_tool, milliseconds_since, run_tool
-from .exceptions import AgentNodeError, AuthError, NotFoundError, RateLimitError, ValidationError
+from ._run.tool import load_tool, run_tool
+from .exceptions import ValidationError
 from .models import (
     CanInstallResult,
-    DetectAndInstallResult,
     InstallMetadata,
     InstallResult,
     PackageDetail,
     ResolveResult,
     SearchHit,
     SearchResult,
-    SmartRunResult,
 )
 
 __all__ = ["AgentNodeClient"]
 
-_ERRORS = {
-    400: (ValidationError, "VALIDATION_ERROR"),
-    401: (AuthError, "UNAUTHORIZED"),
-    403: (AuthError, "FORBIDDEN"),
-    404: (NotFoundError, "PACKAGE_NOT_FOUND"),
-    429: (RateLimitError, "RATE_LIMITED"),
-}
 _KINDS = ("network", "filesystem", "code_execution")
 _NOT_FAULTS = (guard.Reason.TRUST, guard.Reason.CONSENT, "permissions.")
 _ORDERS: Mapping[str, Callable[[SearchHit], Any]] = {
@@ -49,7 +37,7 @@ _ORDERS: Mapping[str, Callable[[SearchHit], Any]] = {
 }
 
 
-class AgentNodeClient:
+class AgentNodeClient(GapFiller):
     """A client of the registry at `base_url`, `SPLOX_REGISTRY_URL` or `AGENTNODE_API_URL`, else the starter set.
 
     Its methods raise `NotFoundError`, `AuthError`, `ValidationError`, `RateLimitError` or their base, `AgentNodeError`.
@@ -93,7 +81,7 @@ class AgentNodeClient:
         per_page: int = 20,
     ) -> SearchResult:
         """Return one page of matching packages, best first. `sort_by` reorders only that page."""
-        with _as_agentnode_errors():
+        with as_agentnode_errors():
             if page < 1 or per_page < 1 or sort_by not in (None, "relevance", *_ORDERS):
                 raise InputError(f"page and per_page start at 1, and sort_by is one of: {', '.join(_ORDERS)}.")
             found = self._registry.search(
@@ -110,19 +98,19 @@ class AgentNodeClient:
 
     def get_package(self, slug: str) -> PackageDetail:
         """Return the newest version of a package."""
-        with _as_agentnode_errors():
+        with as_agentnode_errors():
             release = self._registry.release(slug)
         is_withdrawn = bool(release.yanked or release.revoked)
         return PackageDetail(**vars(_catalogue.hit(release)), description=release.summary, is_deprecated=is_withdrawn)
 
     def get_install_metadata(self, slug: str, version: str | None = None) -> InstallMetadata:
         """Return what a package holds and asks for, read from its files. Nothing is installed or run."""
-        with _as_agentnode_errors():
+        with as_agentnode_errors():
             return preview(self._registry, self._registry.release(slug, version), self._machine)[0]
 
     def download(self, slug: str, version: str | None = None) -> str | None:
         """Return the URL of a package's archive, or None for a starter, which comes with Splox."""
-        with _as_agentnode_errors():
+        with as_agentnode_errors():
             return self._registry.archive_url(self._registry.release(slug, version))
 
     def can_install(
@@ -142,7 +130,7 @@ class AgentNodeClient:
         if unknown := sorted({*(allowed or ()), *(denied_permissions or ())} - {*_KINDS}):
             raise ValidationError("VALIDATION_ERROR", f"{unknown[0]!r} is not one of: {', '.join(_KINDS)}.")
         ruled_out = {*(denied_permissions or ()), *(() if allowed is None else {*_KINDS} - {*allowed})}
-        with _as_agentnode_errors():
+        with as_agentnode_errors():
             release = self._registry.release(slug, version)
             verdict = CanInstallResult(False, release.name, release.version, release.trust, "")
             try:
@@ -166,7 +154,7 @@ class AgentNodeClient:
     ) -> ResolveResult:
         """Return the packages with any of these capabilities, those with the most first."""
         wanted = _listed(capabilities)
-        with _as_agentnode_errors():
+        with as_agentnode_errors():
             releases = self._registry.resolve(
                 spellings(wanted), package_type=package_type or "", framework=framework or "", limit=limit
             )
@@ -208,80 +196,8 @@ class AgentNodeClient:
 
         return _attempt("", install_best)
 
-    def detect_and_install(
-        self,
-        error: BaseException,
-        *,
-        auto_upgrade_policy: str | None = None,
-        context: Mapping[str, Any] | None = None,
-        auto_install: bool = True,
-        require_verified: bool = True,
-        require_trusted: bool = False,
-        allow_low_confidence: bool = False,
-        on_detect: Callable[[str, str, str], object] | None = None,
-        on_install: Callable[[str], object] | None = None,
-    ) -> DetectAndInstallResult:
-        """Tell from an error which capability is missing, and install a package that has it.
-
-        The policy "off" only detects, "safe" installs verified packages and "strict" trusted ones. `context` may hold
-        the `file` or `url` that was being worked on.
-        """
-        with _as_agentnode_errors():
-            policy = auto_upgrade_policy or _config.settings(self._machine)["auto_upgrade_policy"]
-            if policy not in guard.SETTINGS["auto_upgrade_policy"]:
-                raise InputError(f"auto_upgrade_policy cannot be {policy!r}. Use off, safe or strict.")
-        if (gap := detect_gap(error, context or {})) is None:
-            return DetectAndInstallResult(False, auto_upgrade_policy=policy, error="The error shows no gap.")
-        found = DetectAndInstallResult(True, *gap, auto_upgrade_policy=policy)
-        if on_detect:
-            on_detect(*gap, str(error))
-        if policy == "off" or not auto_install:
-            return found
-        if gap[1] == "low" and (auto_upgrade_policy or not allow_low_confidence):
-            return replace(found, error="The confidence is low, so nothing was installed.")
-        try:
-            verified, trusted = require_verified or bool(auto_upgrade_policy), require_trusted or policy == "strict"
-            result = self.resolve_and_install([gap[0]], require_trusted=trusted, require_verified=verified)
-        except AgentNodeError as failure:
-            return replace(found, error=failure.message)
-        if result.installed and on_install:
-            on_install(result.slug)
-        failed = None if result.installed else result.message
-        return replace(found, installed=result.installed, install_result=result, error=failed)
-
-    def smart_run(self, fn: Callable[[], Any], **options: Any) -> SmartRunResult:
-        """Call `fn`. If it fails for lack of a capability, install one and call it once more.
-
-        `options` are those of `detect_and_install`.
-        """
-        started = time.perf_counter()
-        outcome = SmartRunResult(True, auto_upgrade_policy=options.get("auto_upgrade_policy"))
-        try:
-            outcome = replace(outcome, result=fn())
-        except Exception as error:
-            outcome = _retried(fn, error, self.detect_and_install(error, **options))
-        return replace(outcome, duration_ms=milliseconds_since(started))
-
     def _rules(self, chooser: Chooser, trusted: bool, verified: bool) -> InstallRules:
         return InstallRules(self._machine, chooser, "trusted" if trusted else "verified" if verified else "unverified")
-
-
-def _retried(fn: Callable[[], Any], error: Exception, gap: DetectAndInstallResult) -> SmartRunResult:
-    outcome = SmartRunResult(
-        False,
-        error=gap.error if gap.detected and gap.error else str(error),
-        detected_capability=gap.capability,
-        detection_confidence=gap.confidence,
-        auto_upgrade_policy=gap.auto_upgrade_policy,
-        original_error=str(error),
-    )
-    if not (gap.installed and (package := gap.install_result)):
-        return outcome
-    outcome = replace(outcome, upgraded=True, installed_slug=package.slug, installed_version=package.version)
-    try:
-        return replace(outcome, success=True, result=fn(), error=None)
-    except Exception as again:
-        return replace(outcome, error=str(again))
 
 
 def _listed(capabilities: Sequence[str]) -> list[str]:
@@ -291,22 +207,10 @@ def _listed(capabilities: Sequence[str]) -> list[str]:
 
 
 def _attempt(slug: str, install: Callable[[], InstallResult]) -> InstallResult:
-    with _as_agentnode_errors():
+    with as_agentnode_errors():
         try:
             return install()
         except guard.Refused as refusal:
             if not refusal.source.startswith(_NOT_FAULTS):
                 raise
             return InstallResult(slug, "", False, False, str(refusal))
-
-
-@contextmanager
-def _as_agentnode_errors() -> Iterator[None]:
-    try:
-        yield
-    except guard.Refused as error:
-        raise AgentNodeError(f"{error.source.upper()}_REFUSED", str(error)) from error
-    except (SploxError, AgentPluginError) as error:
-        status = getattr(error, "status", 400 if isinstance(error, InputError | AgentPluginError) else 0)
-        kind, code = _ERRORS.get(status, (AgentNodeError, "FAILED"))
-        raise kind(code, str(error)) from error
