@@ -89,6 +89,15 @@ def test_it_shows_the_plan_and_changes_nothing_without_an_answer(splox, home, mo
     assert [*guard.read_lock()] == ["db", "tides"]
 
 
+def test_the_plan_gives_each_note_once_with_the_plugins_that_it_holds_for(splox, home):
+    bare = {"command": "python", "args": ["-V"]}
+    set_servers("claude-code", {"one": bare, "two": bare, "files": local(home)})
+    shown = splox("plugin", "import", "--client", "claude-code", code=1).stderr
+    assert "files, one, two may:\n  run local servers. They see" in shown and shown.count("They see") == 1
+    closed = shown.partition("\none, two may:\n")[2].partition("\n")[0]
+    assert "none of your files" in closed and shown.count("none of your files") == 1
+
+
 def test_what_cannot_be_moved_stays_and_is_named(run, home, splox):
     splox("plugin", "install", plugin("taken"), "--yes")
     staying = {

@@ -2,10 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Event
 from time import monotonic
 from typing import IO
 
@@ -17,6 +20,9 @@ from . import progress
 MAX_SECONDS = 30 * 60
 _MAX_OUTPUT = 16 * 2**20
 _TAIL = 3000
+_AT_ONCE = 4
+
+_abandoned: ContextVar[Event] = ContextVar("abandoned")
 
 
 def uv() -> str:
@@ -45,12 +51,24 @@ def run(command: Sequence[str], variables: Mapping[str, str], cwd: Path, failure
         return output.read().decode(errors="replace")
 
 
+@contextmanager
+def side_by_side(jobs: Iterable[Callable[[], None]]) -> Iterator[list[Future[None]]]:
+    """Do jobs in threads, since uv and npm wait much for the network. Leaving the block ends what they `run`."""
+    pool, context = ThreadPoolExecutor(_AT_ONCE), copy_context()
+    context.run(_abandoned.set, abandoned := Event())
+    try:
+        yield [pool.submit(context.copy().run, job) for job in jobs]
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+
+
 def _wait(process: subprocess.Popen[bytes], errors: IO[bytes]) -> int | None:
     """Report the last line of its stderr meanwhile. Return None if it had to be ended."""
-    deadline = monotonic() + MAX_SECONDS
+    deadline, abandoned = monotonic() + MAX_SECONDS, _abandoned.get(Event())
     try:
         with progress.long_step() as report:
-            while (left := deadline - monotonic()) > 0:
+            while (left := deadline - monotonic()) > 0 and not abandoned.is_set():
                 with suppress(subprocess.TimeoutExpired):
                     return process.wait(min(left, progress.SECONDS))
                 report(_tail(errors).rpartition("\n")[2])

@@ -91,7 +91,7 @@ def build(environments: Iterable[Environment], sandbox: BuildSandbox) -> dict[st
     for environment in environments:
         name = environment.folder
         if name not in built and unbuilt([environment], sandbox.machine, sandbox.name):
-            _log.info("Building the environment %s", name)
+            _log.info("Building the environment %s of %s", name, sandbox.name)
             folder = sandbox.new_folder()
             (build_python if _is_python(environment) else build_node)(environment.pins, folder, sandbox)
             built[name] = Built(environment, folder, environment_files(folder))

@@ -9,7 +9,7 @@ import logging
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from pathlib import Path
 from tempfile import mkdtemp
@@ -33,8 +33,9 @@ from splox.plugins.clients import (
     remembered,
 )
 
+from .._base.programs import side_by_side
 from .._dependencies.known_servers import earlier_data
-from .._install.install import install_candidate
+from .._install.installation import Installation
 from .._install.remove import uninstall
 from .folders import is_original, kept_place, put_aside, put_back
 from .originals import is_ours
@@ -63,16 +64,22 @@ class Takeover:
     def carry_out(self, plan: Plan) -> Plan:
         """Returns the moves that were made, and those that failed."""
         done, ready = Plan(), []
-        for move in plan.moves:
-            moved = self._note(move)
-            try:
-                self._install(move, moved)
-                self._check_start(move.candidate.name)
-            except FAILURES as error:
-                done.stays.append(Stay(move.original, f"{cause_of(error)}{by_hand(move.original)}"))
-                self._forget([moved])
-            else:
-                ready.append((move, moved))
+        installations = [
+            Installation(self._machine.replace(), Path(mkdtemp(dir=self._scratch)), move.candidate, refreshes=False)
+            for move in plan.moves
+        ]
+        with side_by_side(map(_builder, plan.moves, installations)) as builds:
+            for move, installation, build in zip(plan.moves, installations, builds, strict=True):
+                moved = self._note(move)
+                try:
+                    build.result()
+                    self._install(move, moved, installation)
+                    self._check_start(move.candidate.name)
+                except FAILURES as error:
+                    done.stays.append(Stay(move.original, f"{cause_of(error)}{by_hand(move.original)}"))
+                    self._forget([moved])
+                else:
+                    ready.append((move, moved))
         changes: dict[Path, list[Change]] = defaultdict(list)
         for move, moved in ready:
             original = move.original
@@ -113,7 +120,7 @@ class Takeover:
         self.record.save(self._machine)
         return moved
 
-    def _install(self, move: Move, moved: Moved) -> None:
+    def _install(self, move: Move, moved: Moved, installation: Installation) -> None:
         machine, candidate = self._machine.replace(), move.candidate
         if moved.value_secret:
             store_secret(moved.value_secret, json.dumps(move.original.value, default=str), machine)
@@ -126,7 +133,7 @@ class Takeover:
             hosts = [guard.host_grant(each.url) for each in servers if not isinstance(each, StdioServer)]
             for name, value in move.variables.items():
                 store_secret(name, value, machine, hosts=hosts)
-            outcome = install_candidate(candidate, move.proposal, machine, Path(mkdtemp(dir=self._scratch)))
+            outcome = installation.run(move.proposal.__eq__)  # only if it still asks for what was accepted
             self.warnings += [each for each in outcome.warnings if each not in move.proposal.warnings]
         for server in servers:
             if isinstance(server, StdioServer) and (data := earlier_data(server, machine)):
@@ -235,6 +242,10 @@ class Takeover:
         for name in set(moved.secrets) - in_use:
             if (value := read_secret(name, machine)) and (value in original or value == machine.environ.get(name)):
                 remove_secret(name, machine)  # a value that the person has changed since exists nowhere else
+
+
+def _builder(move: Move, installation: Installation) -> Callable[[], None]:
+    return lambda: installation.build_ahead(move.proposal) if move.proposal else None
 
 
 def _value(settings: Settings, keys: Iterable[str]) -> Any:

@@ -5,8 +5,8 @@ from splox.machine import Machine
 
 from .._protocol.address import STARTER
 from .local_edits import standing_of
-from .origin_check import is_older
 from .proposal import Proposal
+from .versions import is_older
 
 _WAIVED_BY = {"permissions.network": ("network",), "permissions.filesystem": ("read", "write")}
 

@@ -29,10 +29,10 @@ from .local_edits import (
     locked_entry,
     standing_of,
 )
-from .origin_check import going_back, is_older
 from .proposal import Consent, Outcome, Proposal
 from .revocations import require_unrevoked
 from .sync import sync_with
+from .versions import going_back, is_older
 
 
 def install(
@@ -117,11 +117,6 @@ def propose(candidate: Candidate, machine: Machine, scratch: Path) -> Proposal:
     installation.check_name()
     installation.check_replacing(None)
     return installation.plan(None)[0]
-
-
-def install_candidate(candidate: Candidate, accepted: Proposal, machine: Machine, scratch: Path) -> Outcome:
-    """Install a new plugin, if it still asks for just what `propose` returned. Clients' links are left alone."""
-    return Installation(machine, scratch, candidate, refreshes=False).run(accepted.__eq__)
 
 
 def _refuse_rollback(installed: Provenance, candidate: Candidate) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from splox.guard import (
+    Environment,
     LockEntry,
     Permissions,
     Provenance,
@@ -44,9 +45,12 @@ from .local_edits import (
     standing_of,
 )
 from .named import Named, named_by
-from .origin_check import going_back, is_older
 from .proposal import Consent, Outcome, Proposal, require_consent
 from .scripts import proposed_permissions, script_warnings
+from .versions import going_back, is_older
+
+_Build = tuple[dict[str, Environment], dict[str, _environments.Built], list[str]]
+"""The environments by lock key, those that had to be built, and warnings."""
 
 
 @dataclass
@@ -62,6 +66,7 @@ class Installation:
     keep_data: bool = False
     refreshes: bool = True
     accepted: list[Proposal] = field(default_factory=list)
+    _ahead: tuple[Proposal, _Build] | None = None
 
     def run(self, consent: Consent) -> Outcome:
         self.check_name()
@@ -83,6 +88,18 @@ class Installation:
             warnings.append(f"Its servers name places that only you can grant. To do so, add {' '.join(flags)}")
         return replace(proposal, warnings=tuple(warnings)), needed | for_scripts, additions
 
+    def build_ahead(self, accepted: Proposal) -> None:
+        """Do the slow part of `run` for a new plugin. That changes only the temporary folder."""
+        self._ahead = accepted, self._build(accepted, self.plan(None)[1])
+
+    def _build(self, proposal: Proposal, needed: dict[str, Need]) -> _Build:
+        ahead, self._ahead = self._ahead, None
+        if ahead and ahead[0] == proposal:
+            return ahead[1]
+        network = proposal.permissions.network
+        sandbox = BuildSandbox(self.machine, self.candidate, self.scratch, network, proposal.unconfined)
+        return *_environments.pin_and_build(needed, sandbox), sandbox.warnings()
+
     def _attempt(self, old: LockEntry | None, consent: Consent) -> Outcome | None:
         machine, candidate, name = self.machine, self.candidate, self.candidate.name
         with edit_lock(machine) as lock:  # so that a swap under way is not taken for the person's edits
@@ -94,14 +111,12 @@ class Installation:
             require_consent(consent, proposal)
             self.accepted.append(proposal)
 
-        network, unconfined = proposal.permissions.network, proposal.unconfined
-        sandbox = BuildSandbox(machine, candidate, self.scratch, network, unconfined)
-        environments, built = _environments.pin_and_build(needed, sandbox)
+        unconfined, (environments, built, of_build) = proposal.unconfined, self._build(proposal, needed)
         details = {**self._entry.details, **({WITH: list(additions)} if additions else {})}
         entry = replace(
             self._entry, permissions=proposal.permissions, environments=environments, details=details
         ).sealed()
-        warnings = [*proposal.warnings, *sandbox.warnings()]
+        warnings = [*proposal.warnings, *of_build]
 
         with edit_lock(machine) as lock:
             kept = [each for each in environments.values() if each.folder not in built]

@@ -25,6 +25,8 @@ class Dialogue(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.INFO:
+            if sys.stderr.isatty():  # another thread's status may be there
+                print_status("")
             print_text(record.getMessage(), err=True)
         elif record.levelno == STATUS and sys.stderr.isatty():
             print_status(record.getMessage())

@@ -1,6 +1,8 @@
 """`splox plugin import`."""
 
 import shlex
+from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from .._import.carry_out import Takeover
 from .._import.originals import Original, find_originals
 from .._import.plan import Move, Plan, plan_import
 from .._import.record import Moved, one_at_a_time
+from .._install.proposal import Proposal
 from ._dialogue import dialogue
 
 _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
@@ -95,6 +98,7 @@ def _item(of: Original | Moved, status: str, reason: str = "", plugin: str | Non
 def _ask(plan: Plan, settings: Path, *, yes: bool) -> None:
     for move in plan.moves:
         _describe(move)
+    _explain([move.proposal for move in plan.moves if move.proposal])
     for stay in plan.stays:
         _show(f"The {stay.original.kind} {stay.original.name} stays as it is: {stay.reason}")
     _show(f"What is moved leaves the client, and {settings} gets the one server splox.")
@@ -115,9 +119,22 @@ def _describe(move: Move) -> None:
     lines = [f"  Needs {', '.join(proposal.dependencies)}, which is pinned"] if proposal.dependencies else []
     lines += [f"  The token in {each.place} is stored as {name}" for name, each in move.candidate.secrets]
     lines += [f"  {name} is stored from your environment" for name in move.variables]
-    lines += [*proposal.abilities.lines(), *(f"  warning: {warning}" for warning in proposal.warnings)]
+    for section in (each for each in proposal.abilities.sections() if each.items):
+        lines += [f"  It asks to {section.title}:", *(f"    {item}" for item in section.items)]
+    lines += [f"  warning: {warning}" for warning in proposal.warnings]
     for line in (f"{start} becomes the plugin {proposal.name}:", *lines):
         _show(line)
+
+
+def _explain(proposals: list[Proposal]) -> None:
+    """Give each note once, below the names of the plugins that it holds for."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for proposal in proposals:
+        for section in (each for each in proposal.abilities.sections() if each.note):
+            names[f"  {section.title}. {section.note}"].append(proposal.name)
+    for group, notes in groupby(names, names.__getitem__):
+        for line in (f"{', '.join(group)} may:", *notes):
+            _show(line)
 
 
 def _show(text: str, *, err: bool = True) -> None:
