@@ -79,6 +79,6 @@ async def test_the_list_of_skills_fits_what_claude_code_reads_of_a_description()
     write_package("ops", files={path: text for each in files for path, text in each.items()})
     for client, is_whole in (("claude-code", False), (None, False), ("cursor", True)):
         catalogue = await read_catalogue(current().replace(client=client), skills=ALL, selection=Selection())
-        tools = {tool["name"]: tool["description"] for tool in catalogue.listing(None)}
+        tools = {tool["name"]: tool["description"] for tool in catalogue.listing()}
         assert "s29" in tools["skill"]
         assert (len(tools["skill"]) > 2048, "search_tools" not in tools) == (is_whole, is_whole)

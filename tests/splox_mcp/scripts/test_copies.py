@@ -56,8 +56,9 @@ def test_a_launcher_refuses_once_the_seal_is_broken_or_strict_mode_was_exported(
     with monkeypatch.context() as strict:
         strict.setenv("SPLOX_GUARD_STRICT", "true")
         splox("plugin", "export", "--client", "codex")
+    splox("plugin", "export", "--client", "gemini")  # which shares the launchers
     assert "strict mode denies execute" in shell(f"{skill}/touch.sh").stderr
-    splox("plugin", "export", "--client", "codex")
+    splox("plugin", "export", "--client", "codex", "--remove")
     (current().tree / "plugins/demo/skills/tides/touch.sh").write_text("touch ran too")
     done = shell(f"{skill}/touch.sh")
     assert (done.returncode, "fails its seal" in done.stderr) == (1, True)

@@ -20,6 +20,8 @@ async def test_a_client_runs_scripts_and_its_own_code(workspace, decoy):
         look = ["python", "scripts/look.py"]
         assert await text(connected, "exec", plugin="tides", command=[*look, "in.txt"]) == "[] read: yes token: no"
         assert "read: no" in await text(connected, "exec", plugin="demo", command=[*look, str(decoy)])
+        for cwd in ("missing", "a\0"):
+            assert "'cwd' must name a folder" in await text(connected, "exec", plugin="demo", command=look, cwd=cwd)
         code = "from helper import yes_no\nprint(yes_no(1))\nraise SystemExit(3)"
         told = await text(connected, "exec", plugin="demo:tides", command=["python", "-"], stdin=code)
         assert told == "failed: yes\n[exit code 3]"

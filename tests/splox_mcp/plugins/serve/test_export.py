@@ -240,6 +240,36 @@ def test_a_clients_own_variable_moves_its_files_and_a_projects_link_does_not(hom
     assert "leads out" in splox("plugin", "export", "--client", "claude-code", "--project", ".", code=2).stderr
 
 
+def test_the_links_of_each_profile_of_a_client_follow_the_tree(home, monkeypatch):
+    export("claude-code", "--skip-plugin", "own")
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
+    export("claude-code", "--plugin", "*")
+    install("demo", skills=["sails"])
+    refresh_skills()
+    assert (linked(home, ".claude/skills"), linked(home, "work/skills")) == (["sails"], ["sails", "tides"])
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
+    assert not export("claude-code")["changed"]
+    assert stat.S_IMODE((home / ".claude.json").stat().st_mode) == 0o600
+
+
+def test_a_pick_that_matches_nothing_is_named_at_the_export():
+    told = splox("plugin", "export", "--client", "codex", "--skip-plugin", "onw", "--skip-tool", "own/drop").stderr
+    assert "--skip-plugin 'onw' matches nothing" in told and "--skip-tool 'own/drop' matches nothing" in told
+
+
+@needs_sandbox
+def test_strict_mode_stays_in_the_server_and_the_hook_until_it_is_turned_off(home, monkeypatch):
+    monkeypatch.setenv("SPLOX_GUARD_STRICT", "1")
+    export("gemini", "--confine-shell")
+    monkeypatch.delenv("SPLOX_GUARD_STRICT")
+    assert not export("gemini")["changed"]
+    monkeypatch.setenv("SPLOX_GUARD_STRICT", "off")
+    export("gemini")
+    settings = read(home / ".gemini/settings.json")
+    assert settings["mcpServers"]["splox"]["env"]["SPLOX_GUARD_STRICT"] == "false"
+    assert "SPLOX_GUARD_STRICT=false" in str(settings["hooks"])
+
+
 def linked(home, folder=".agents/skills"):
     return sorted(path.name for path in (home / folder).glob("*"))
 

@@ -44,7 +44,8 @@ async def test_a_denied_tool_is_neither_listed_nor_found_nor_suggested():
         assert (await text(connected, "demo__add_record")).endswith("write_local allow --tool demo/add_record")
         assert (logged()[-1]["decision"], calls()) == ("deny", 0)
         guard.set_policy("write_local", "allow", tool="demo/add_record")
-        assert "demo__add_record" in await found(connected, "record")
+        assert (await found(connected, "record"))["demo__add_record"]["call_with"] == "demo__add_record"  # it is listed
+        assert len(json.loads(await text(connected, "search_tools", query="record", limit=1.0))["tools"]) == 1
 
 
 async def test_denied_tools_do_not_count_towards_search_mode():

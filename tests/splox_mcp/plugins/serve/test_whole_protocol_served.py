@@ -13,6 +13,7 @@ from mcp.extensions.skills.client import SkillsClientExtension
 from mcp.shared.exceptions import MCPError
 
 from splox import guard, plugins
+from splox.guard.credentials import store_secret
 from splox.machine import current
 from splox.plugins._proxy import changes
 from splox.plugins._proxy.kinds import NONE
@@ -277,6 +278,15 @@ async def test_changes_of_resources_lists_policy_and_plugins_are_announced(mode,
         if mode == "legacy":
             await connected.unsubscribe_resource("note://first")
     await until(lambda: heard("notifications/cancelled" if modern else "resources/unsubscribe"))
+
+
+async def test_a_server_that_lacked_a_secret_is_announced_once_that_is_stored():
+    write_package("demo", **whole(), splox={"secrets": {"srv": {"env": {"TOKEN": "${DEMO_TOKEN}"}}}})
+    async with notices("legacy") as (connected, told):
+        assert [tool.name for tool in (await connected.list_tools()).tools] == ["search_tools"]
+        store_secret("DEMO_TOKEN", "a-secret-value")
+        assert {await told.get() for _ in range(3)} == {"tools", "prompts", "resources"}
+        assert "demo__work" in [tool.name for tool in (await connected.list_tools()).tools]
 
 
 @both_servers

@@ -14,6 +14,7 @@ from .._export.advice import steps, warnings
 from .._export.clients import CLIENTS
 from .._export.exports import SKILLS, Export, remembered
 from .._export.plan import Plan, plan_export, plan_removal
+from .._proxy.kinds import NONE
 from .._proxy.selection import EVERYTHING, Selection
 from .serve import FOLDER, machine_with_tree, search_option, selection_options
 
@@ -71,14 +72,12 @@ def export(name: str, project: Path | None, remove: bool, as_json: bool, selecti
 
 
 def _list_tools(machine: Machine, chosen: Export) -> None:
-    """Listings are cached. Without one the gate starts every server first, which Claude Code does not wait for."""
-    from .._address.resolve import resolve
+    """This warns of picks that match nothing, and caches the lists: Claude Code does not wait for servers to start."""
     from .._client import loop
-    from .._client.survey import survey_tools
+    from .._proxy.tools import read_catalogue
 
     machine = machine.replace(workspace=chosen.project or machine.workspace)
-    packages = [one for one in guard.usable_packages(machine).values() if chosen.selection.needs(one.name)]
-    loop.run(survey_tools(resolve(f"{one.name}/{name}", machine) for one in packages for name in one.plugin.servers))
+    loop.run(read_catalogue(machine, skills=NONE, selection=chosen.selection))
 
 
 def _print_changes(plan: Plan, unlinked: list[str], hook: Path | None) -> None:
@@ -90,6 +89,8 @@ def _print_changes(plan: Plan, unlinked: list[str], hook: Path | None) -> None:
     ):
         if names:
             print_text(f"{len(names)} skill{'s' * (len(names) > 1)} {verb} {plan.folder}.")
+    if plan.export and plan.export.strict:
+        print_text("Strict mode is on for it, until you export with SPLOX_GUARD_STRICT=false.")
     if hook:
         print_text(f"The hook that confines the shell is in {hook}.")
     for path in () if hook else plan.files.keys() - {plan.settings}:

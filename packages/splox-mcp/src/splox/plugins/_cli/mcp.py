@@ -10,7 +10,7 @@ import click
 
 from agent_plugins import SSEServer, StdioServer, StreamableHTTPServer
 from agent_plugins.documents import DocumentError, parse_json
-from splox.cli import json_option, print_json, print_table, print_text
+from splox.cli import json_option, print_json, print_result, print_table, print_text
 from splox.cli._completion import complete_address
 from splox.guard import Asker, asking, nobody
 from splox.guard._base.relay import is_relayed
@@ -90,10 +90,7 @@ def call(address: str, tool: str, arguments: str, start_timeout: float, timeout:
     values = _parse_arguments(arguments)
     endpoint = resolve(address)
     result = _request(endpoint, lambda server: server.call_tool(tool, values), start_timeout, timeout)
-    if as_json:
-        print_json(result)
-    else:
-        print_text(result_text(result))
+    print_result(as_json, result, result_text(result))
     if result["isError"]:
         from .._client.explain import explain_failure  # imports mcp
 
@@ -126,10 +123,7 @@ def resources(address: str, start_timeout: float, as_json: bool) -> None:
 def read(address: str, uri: str, start_timeout: float, as_json: bool) -> None:
     """Print the resource at URI, from the server at ADDRESS. Only --json has the parts that are not text."""
     result = _request(resolve(address), lambda server: server.read_resource(uri), start_timeout)
-    if as_json:
-        print_json(result)
-    else:
-        print_text(result_text(result))
+    print_result(as_json, result, result_text(result))
 
 
 @click.command()
@@ -158,15 +152,10 @@ def prompts(address: str, start_timeout: float, as_json: bool) -> None:
 @json_option
 def prompt(address: str, name: str, arguments: str, start_timeout: float, as_json: bool) -> None:
     """Print the prompt NAME of the server at ADDRESS, filled in with the arguments."""
-    given = _parse_arguments(arguments).items()
-    values = {
-        key: value if isinstance(value, str) else json.dumps(value) for key, value in given
-    }  # MCP takes only text
+    given = _parse_arguments(arguments).items()  # of which MCP takes only text
+    values = {key: value if isinstance(value, str) else json.dumps(value) for key, value in given}
     result = _request(resolve(address), lambda server: server.get_prompt(name, values), start_timeout)
-    if as_json:
-        print_json(result)
-    else:
-        print_text(prompt_text(result))
+    print_result(as_json, result, prompt_text(result))
 
 
 def _request(

@@ -1,6 +1,6 @@
 """What the person chose for each client, kept so that its skills can follow the tree."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ class Export:
     search: bool | None = None
     selection: Selection = EVERYTHING
     confine_shell: bool = False
+    strict: bool | None = None
+    """Whether strict mode was on, at the last export that had its variable."""
 
     @property
     def linked_kinds(self) -> Kinds:
@@ -37,28 +39,29 @@ class Export:
         return ALL if self.skills == "link" else NONE
 
 
-Exports = dict[Export, Path]
-"""Each with its folder of skills, which a variable of the person's terminal may have moved."""
+Exports = Sequence[tuple[Export, Path]]
+"""Each with its folder of skills. A variable such as `CLAUDE_CONFIG_DIR` moves that, so a client can have several."""
 
 
 def remembered(machine: Machine, client: str, project: Path | None = None) -> Export | None:
     """Return the choices of the last export to this client and project, unless it was removed."""
-    return next((one for one in read_exports(machine) if (one.client, one.project) == (client, project)), None)
+    found = {folder: one for one, folder in read_exports(machine) if (one.client, one.project) == (client, project)}
+    return found.get(CLIENTS[client].places(machine, project)[1]) or next(reversed(found.values()), None)
 
 
 def read_exports(machine: Machine) -> Exports:
-    return dict(json_files.load(_path(machine), _parse))
+    return json_files.load(_path(machine), _parse)
 
 
-def without(exports: Exports, client: str, project: Path | None) -> Exports:
-    return {one: folder for one, folder in exports.items() if (one.client, one.project) != (client, project)}
+def replaced(exports: Exports, client: str, project: Path | None, folder: Path, new: Export | None) -> Exports:
+    others = [(one, its) for one, its in exports if (one.client, one.project, its) != (client, project, folder)]
+    return (*others, (new, folder)) if new else tuple(others)
 
 
 def write_exports(machine: Machine, exports: Exports) -> None:
     machine.remember_tree()
     stored = [
-        asdict(one) | {"project": one.project and str(one.project), "folder": str(folder)}
-        for one, folder in exports.items()
+        asdict(one) | {"project": one.project and str(one.project), "folder": str(folder)} for one, folder in exports
     ]
     json_files.write(_path(machine), {"exports": [{k: v for k, v in one.items() if v is not None} for one in stored]})
 
@@ -67,7 +70,7 @@ def _path(machine: Machine) -> Path:
     return json_files.tree_state(machine) / "exports.json"
 
 
-def _parse(document: Document) -> Iterable[tuple[Export, Path]]:
+def _parse(document: Document) -> Exports:
     return json_files.expect_items(document, ("exports",), _parse_one)
 
 
@@ -86,4 +89,5 @@ def _parse_one(document: Document, at: json_files.Location) -> tuple[Export, Pat
         value("search", bool) if "search" in present else None,
         Selection(*picks),
         value("confine_shell", bool),
+        value("strict", bool) if "strict" in present else None,
     ), folder

@@ -42,7 +42,7 @@ def refresh_skills(machine: Machine | None = None) -> None:
     except (SploxError, AgentPluginError) as error:
         warn_once(f"The skills in other clients were not updated: {error}")
         return
-    for folder, export in {folder: export for export, folder in exports.items()}.items():
+    for folder, export in {folder: export for export, folder in exports}.items():
         try:
             if export.project is None or export.project.is_dir():
                 require_inside(export.project, folder)
@@ -62,7 +62,7 @@ def links_skills_of(export: Export, package: Package) -> bool:
 
 
 def plan_links(machine: Machine, exports: Exports, folder: Path) -> Links:
-    sharing = [export for export, its_folder in exports.items() if its_folder == folder]
+    sharing = [export for export, its_folder in exports if its_folder == folder]
     ours, wanted = _our_links(machine, folder), dict[str, Path]()
     for package in guard.usable_packages(machine).values() if sharing else ():
         names = machine.skills(package) if any(links_skills_of(export, package) for export in sharing) else {}

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splox import guard
@@ -11,7 +11,7 @@ from splox.machine import InputError, Machine
 
 from .._proxy.kinds import ALL, NONE, OWN
 from .clients import CLIENTS, Client, require_inside, skill_folders
-from .exports import Export, read_exports, without, write_exports
+from .exports import Export, read_exports, replaced, write_exports
 from .hooks import has_hook, hook_changes, hook_command, plugin_file
 from .links import Links, exports_locked, plan_links
 from .servers import NAME, ClientServer
@@ -47,12 +47,11 @@ class Plan:
         machine = self.machine
         with exports_locked(machine):
             before = read_exports(machine)
-            after = without(before, self.client, self.project) | ({self.export: self.folder} if self.export else {})
+            after = replaced(before, self.client, self.project, self.folder, self.export)
             if after != before:
                 write_exports(machine, after)
             self.skills.make()
-        if self.export:
-            scripts.set_strict(machine, guard.is_strict(machine))
+            scripts.set_strict(machine, any(one.strict for one, _ in after))  # all clients share the skills' copies
         for path, content in sorted(self.files.items(), key=lambda item: item[0] == self.settings):
             if content is None:
                 path.unlink()
@@ -67,6 +66,8 @@ def plan_export(machine: Machine, export: Export, *, also: Sequence[Change] = ()
         raise InputError(f"Splox has no hook for the shell of {export.client}. It has one for: {known}.")
     if export.confine_shell and not guard.shell_is_confined():
         raise guard.NoSandbox("This machine has no sandbox to confine the shell in: see `splox doctor`.")
+    if guard.is_strict(machine) or machine.environ.get("SPLOX_GUARD_STRICT"):
+        export = replace(export, strict=guard.is_strict(machine))
     return _plan(machine, export.client, export.project, export, also)
 
 
@@ -83,7 +84,9 @@ def _plan(machine: Machine, name: str, project: Path | None, export: Export | No
     changes, files = [*also, *_server_changes(machine, client, settings, export)], dict[Path, bytes | None]()
 
     wants_hook = export is not None and export.confine_shell
-    command = hook_command(export, _variables(machine), skill_folders(machine)) if export and wants_hook else None
+    command = (
+        hook_command(export, _variables(machine, export), skill_folders(machine)) if export and wants_hook else None
+    )
     if hook_file and (wants_hook or has_hook(hook_file)):
         require_inside(project, hook_file)
         if client.event is None:
@@ -94,7 +97,7 @@ def _plan(machine: Machine, name: str, project: Path | None, export: Export | No
             files[hook_file] = hooks.after(hooked)
     if changes:
         files[path] = settings.after(changes)
-    exports = without(read_exports(machine), name, project) | ({export: folder} if export else {})
+    exports = replaced(read_exports(machine), name, project, folder, export)
     return Plan(machine, name, project, export, path, files, plan_links(machine, exports, folder))
 
 
@@ -111,9 +114,9 @@ def _server_changes(machine: Machine, client: Client, settings: Settings, export
     command = [sys.executable, "-P", "-m", "splox.cli", "mcp", "serve", *flags]
     persons = [key for key, value in (present or {}).items() if value != client.former.get(key)]
     defaults = {key: value for key, value in client.defaults.items() if key not in persons}
-    return list(settings.merging({client.table: {NAME: defaults | client.entry(command, _variables(machine))}}))
+    return list(settings.merging({client.table: {NAME: defaults | client.entry(command, _variables(machine, export))}}))
 
 
-def _variables(machine: Machine) -> dict[str, str]:
-    strict = {"SPLOX_GUARD_STRICT": "true"} if guard.is_strict(machine) else {}
+def _variables(machine: Machine, export: Export) -> dict[str, str]:
+    strict = {} if export.strict is None else {"SPLOX_GUARD_STRICT": str(export.strict).lower()}
     return {"SPLOX_TREE_DIR": str(machine.tree), "SPLOX_HOME": str(machine.home), **strict}

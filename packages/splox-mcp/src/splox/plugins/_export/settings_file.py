@@ -84,7 +84,8 @@ class Settings:
 
 
 def write_settings(path: Path, content: bytes) -> None:
-    write_atomic(os.path.realpath(path), content)  # dotfiles are often links
+    """A new file is private, since its client may add tokens. A link is followed, since dotfiles often are links."""
+    write_atomic(os.path.realpath(path), content, mode=None if path.exists() else 0o600)
 
 
 def _float(text: str) -> float:

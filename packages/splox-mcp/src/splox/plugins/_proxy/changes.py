@@ -12,7 +12,6 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions as events
 
 from agent_plugins import AgentPluginError
-from splox.guard._gate.dry_run import rules_revision
 from splox.guard._lock.tool_pins import pins_folder
 from splox.machine import Machine, SploxError, stamp, warn_once
 
@@ -21,7 +20,7 @@ from .._client.caller import watchers
 from . import offers
 from .peer import Context, Json, Peer
 from .reading import protocol_error
-from .tools import Catalogue
+from .tools import Catalogue, current_revision
 from .uris import Uris
 
 CHECK_SECONDS = 1.0
@@ -31,10 +30,8 @@ _RESOURCES = events.ResourcesListChanged()
 
 
 class Changes:
-    def __init__(
-        self, machine: Machine, catalogue: Callable[..., Awaitable[Catalogue]], uris: Uris, search: bool | None
-    ) -> None:
-        self._machine, self._catalogue, self._uris, self._search = machine, catalogue, uris, search
+    def __init__(self, machine: Machine, catalogue: Callable[..., Awaitable[Catalogue]], uris: Uris) -> None:
+        self._machine, self._catalogue, self._uris = machine, catalogue, uris
         self._bus = InMemorySubscriptionBus()
         self._stream = ListenHandler(self._bus)
         self._sessions: list[Peer] = []  # of the older protocol, which are told without asking
@@ -92,7 +89,7 @@ class Changes:
             await asyncio.sleep(CHECK_SECONDS)
             if self._told is None:
                 continue
-            before, self._stamps = self._stamps, (rules_revision(self._machine), self._pin_stamps(self._told))
+            before, self._stamps = self._stamps, (current_revision(self._machine), self._pin_stamps(self._told))
             if self._changed or self._stamps != before:
                 try:
                     await self._announce()
@@ -123,7 +120,7 @@ class Changes:
     def _lists_of(self, catalogue: Catalogue) -> dict[events.ServerEvent, object]:
         readable = [(server.address, server.listed.schemes) for server in offers.readable(catalogue.servers)]
         return {
-            events.ToolsListChanged(): catalogue.listing(self._search),
+            events.ToolsListChanged(): catalogue.listing(),
             events.PromptsListChanged(): offers.prompt_listing(catalogue),
             _RESOURCES: (readable, offers.template_listing(catalogue, self._uris)),
         }

@@ -1,6 +1,7 @@
 """The tool `exec`: `splox plugin exec` for a client whose own sandbox keeps ours from starting in its shell."""
 
 import asyncio
+import os
 import signal
 import tempfile
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ async def run_command(
     """Return what the model is told, and whether the command failed. `name` is a plugin's or a skill's."""
     if not 0 < seconds <= MAX_SECONDS:
         raise InputError(f"The argument 'timeout' must be between 1 and {MAX_SECONDS} seconds.")
+    if not os.path.isdir(cwd):  # noqa: PTH112 (never raises)
+        raise InputError(f"The argument 'cwd' must name a folder, and {str(cwd)!r} is none.")
     plugin, skill = _plugin_and_skill(machine, name)
     if not selection.has_tool(plugin, "exec"):
         raise InputError(f"The scripts of {plugin} are not offered to this client.")

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -18,7 +19,6 @@ from mcp.shared.exceptions import MCPError
 from agent_plugins import AgentPluginError
 from agent_plugins.documents import did_you_mean
 from splox import guard
-from splox.guard._gate.dry_run import rules_revision
 from splox.machine import InputError, Machine, SploxError, bind, current
 
 from .. import SkillCatalogue
@@ -32,7 +32,7 @@ from .peer import current_peer
 from .reading import Reading, connected, passed_on
 from .selection import EVERYTHING, Selection
 from .tasks import Tasks
-from .tools import CALL, DEFAULT_RESULTS, EXEC, READ, SEARCH, SKILL, Catalogue, read_catalogue
+from .tools import CALL, DEFAULT_RESULTS, EXEC, READ, SEARCH, SKILL, Catalogue, current_revision, read_catalogue
 from .uris import Uris
 
 T = TypeVar("T")
@@ -77,15 +77,15 @@ class _Front:
     ) -> None:
         self._answering = answering
         self._machine = machine
-        self._search = search
         self._skills = skills
         self._selection = selection
+        self._read_anew = partial(read_catalogue, skills=skills, selection=selection, search=search)
         self._catalogue: Catalogue | None = None
         self._lock = asyncio.Lock()
         self._greeted: asyncio.Task[Catalogue] | None = None
         self._uris = Uris()
         self.tasks = Tasks()
-        self.changes = Changes(machine, self._read, self._uris, search)
+        self.changes = Changes(machine, self._read, self._uris)
         self.reading = Reading(self._read, self._uris, skills)
 
     @asynccontextmanager
@@ -114,7 +114,7 @@ class _Front:
             catalogue = await self._read(GREETING_SECONDS if greeted else 0)
         except (SploxError, AgentPluginError) as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
-        return types.ListToolsResult.model_validate({"tools": catalogue.listing(self._search)})
+        return types.ListToolsResult.model_validate({"tools": catalogue.listing()})
 
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -189,12 +189,12 @@ class _Front:
         return _text(text) | {"isError": failed}
 
     async def _read(self, seconds: float = FRESH_SECONDS) -> Catalogue:
-        """A catalogue that is at most that old, and newer than the last change to the lock or the policy."""
+        """A catalogue that is at most that old, and of the current revision."""
         oldest = time.monotonic() - seconds
         async with self._lock:
             known = self._catalogue
-            if known is None or known.made < oldest or known.revision != rules_revision(self._machine):
-                known = await read_catalogue(self._machine.replace(), skills=self._skills, selection=self._selection)
+            if known is None or known.made < oldest or known.revision != current_revision(self._machine):
+                known = await self._read_anew(self._machine.replace())
                 self._uris.update(known.servers)
                 self.changes.offered(known)
             self._catalogue = known
@@ -206,6 +206,8 @@ def _argument(arguments: Mapping[str, Any], name: str, kind: type[T], default: T
     if isinstance(value, str) and kind is not str:
         with suppress(ValueError, RecursionError):  # models often write an object or a number as its JSON text
             value = json.loads(value)
+    if isinstance(value, float) and value.is_integer():  # JSON Schema counts 30.0 as an integer
+        value = int(value)
     if not isinstance(value, kind):
         raise InputError(f"The argument {name!r} must be {_KINDS[kind]}.")
     return value

@@ -10,7 +10,8 @@ from typing import Any
 from splox import guard
 from splox.guard import scripts
 from splox.guard._gate.dry_run import denied_tools, denies_builtin, denies_commands, rules_revision
-from splox.machine import Machine, Package, bind
+from splox.guard.credentials._store import credentials_path
+from splox.machine import Machine, Package, bind, stamp
 
 from .. import Endpoint, ModelTool, SkillCatalogue, for_models, rank, resolve, survey_tools, tool_names, unique_names
 from .commands import DEFAULT_SECONDS, MAX_SECONDS
@@ -55,10 +56,10 @@ class Offered:
             listing["_meta"] = meta
         return listing | {key: tool[key] for key in _PASSED_ON if key in tool}
 
-    def found(self, name: str) -> dict[str, Any]:
+    def found(self, name: str, is_listed: bool) -> dict[str, Any]:
         """As a model reads it in the results of a search: without what is only for its client."""
         found = {key: value for key, value in self.listing(name).items() if key not in ("icons", "execution", "_meta")}
-        return found | {"call_with": READ if self.is_read_only else CALL}
+        return found | {"call_with": name if is_listed else READ if self.is_read_only else CALL}
 
 
 @dataclass(frozen=True)
@@ -77,19 +78,23 @@ class Catalogue:
     runs_code: bool = False
     """Whether any plugin has scripts, or libraries for them, and may run them."""
     revision: object = None
-    """`rules_revision` from before it was read."""
+    """`current_revision` from before it was read."""
     skill_characters: int = MAX_SKILL_LISTING
+    by_search: bool | None = None
+    """Whether the tools are left for `search_tools` to find. None decides by their number."""
     made: float = field(default_factory=time.monotonic)
 
     @cached_property
     def allowed(self) -> dict[str, Offered]:
         return {name: offered for name, offered in self.tools.items() if name not in self.denied}
 
-    def listing(self, search: bool | None) -> list[dict[str, Any]]:
-        """With `search`, the tools are left for `search_tools` to find. None decides by their number."""
-        hides_tools = len(self.allowed) > MAX_LISTED_TOOLS if search is None else search
-        hides_tools &= SEARCH not in self.denied
-        skills = self.skills.listing(self.skill_characters, SEARCH)
+    @property
+    def hides_tools(self) -> bool:
+        wanted = len(self.allowed) > MAX_LISTED_TOOLS if self.by_search is None else self.by_search
+        return wanted and SEARCH not in self.denied
+
+    def listing(self) -> list[dict[str, Any]]:
+        hides_tools, skills = self.hides_tools, self.skills.listing(self.skill_characters, SEARCH)
         hides_skills = skills != self.skills.instructions
         tools = [
             *([self._search_tool()] if hides_tools or hides_skills or self.notice else []),
@@ -109,7 +114,7 @@ class Catalogue:
         found: dict[str, list[dict[str, Any]]] = {"tools": [], "skills": []}
         for kind, name in rank(query, self._documents, min(limit, MAX_RESULTS)):
             if kind == "tools":
-                found[kind].append(self.tools[name].found(name))
+                found[kind].append(self.tools[name].found(name, not self.hides_tools))
             else:
                 found[kind].append({"name": name, "description": self.skills.listed[name].description})
         return found
@@ -141,9 +146,16 @@ class Catalogue:
         return _own_tool(SEARCH, description, properties, annotations=_READ_ONLY, _meta=_ALWAYS_LOADED)
 
 
-async def read_catalogue(machine: Machine, *, skills: Kinds, selection: Selection) -> Catalogue:
+def current_revision(machine: Machine) -> object:
+    """This changes with the lock and the policy, and with a secret or login, for lack of which a server was missing."""
+    return rules_revision(machine), stamp(credentials_path(machine))
+
+
+async def read_catalogue(
+    machine: Machine, *, skills: Kinds, selection: Selection, search: bool | None = None
+) -> Catalogue:
     """The system's servers are left out: they are an agent's own, and a client has its like. Mocks are not."""
-    revision = rules_revision(machine)
+    revision = current_revision(machine)
     usable = (await asyncio.to_thread(guard.usable_packages, machine)).values()
     needed = [package for package in usable if selection.needs(package.name)]
     servers = [resolve(f"{package.name}/{name}", machine) for package in needed for name in package.plugin.servers]
@@ -178,6 +190,7 @@ async def read_catalogue(machine: Machine, *, skills: Kinds, selection: Selectio
             revision,
             # A client that the person did not name may be that one.
             MAX_SKILL_LISTING_IN_CLAUDE_CODE if machine.client in (None, "", "claude-code") else MAX_SKILL_LISTING,
+            search,
         )
 
     return await asyncio.to_thread(assemble)
