@@ -61,6 +61,16 @@ def test_a_pattern_without_effect_gets_a_warning(git, rule, pattern, warning):
     assert warning in splox("guard", "set", rule, "deny", "--tool", pattern).stderr
 
 
+def test_a_denial_for_every_tool_names_the_allowances_that_outrank_it():
+    install("demo", skills=["tides"])
+    guard.set_policy("delete", "allow", tool="demo/delete_it")
+    guard.set_policy("delete", "deny", tool="demo/drop_it")
+    (warning,) = splox("guard", "set", "delete", "deny").stderr.splitlines()
+    assert warning.endswith("For demo/delete_it it stays allow, until you run: splox guard reset --tool demo/delete_it")
+    assert guard.check("demo/delete_it").reason == "the policy allows delete for this tool"
+    assert "'reset'" in splox("guard", "rest", code=2).stderr
+
+
 def test_only_a_restriction_may_span_plugins():
     for name in ("one", "two"):
         install(name, **probe("delete_it"))

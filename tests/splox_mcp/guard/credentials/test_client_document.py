@@ -2,8 +2,8 @@
 
 import json
 import shlex
+import time
 import webbrowser
-from contextlib import suppress
 
 import pytest
 
@@ -14,7 +14,6 @@ from tests.support.installed import install
 from tests.support.manual import sample
 from tests.support.oauth import browse, oauth_server
 from tests.support.ports import free_port
-from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -56,11 +55,7 @@ def test_the_manuals_document_signs_in_without_registering_and_outlasts_the_sett
         assert splox_json("auth", "status")["logins"] == []
 
 
-def test_a_login_survives_a_time_in_which_the_document_is_down():
-    def works():
-        with suppress(plugins.ServerError):  # the `mcp` package waits a little before it tries again
-            return call("get_person") == "ada"
-
+def test_a_login_survives_a_time_in_which_the_document_is_down(monkeypatch):
     with oauth_server(documents=True) as provider:
         publish(provider)
         splox("mcp", "login", "demo/srv", "--client-document", URL)
@@ -70,7 +65,9 @@ def test_a_login_survives_a_time_in_which_the_document_is_down():
             call("get_person")
         assert "expired or was revoked" not in str(failure.value)
         provider.documents[URL] = document
-        wait_until(works)
+        now = time.time
+        monkeypatch.setattr(time, "time", lambda: now() + 120)  # the `mcp` package waits before it tries again
+        assert call("get_person") == "ada"
 
 
 def test_a_port_can_be_named_for_a_provider_that_compares_it():
@@ -79,6 +76,9 @@ def test_a_port_can_be_named_for_a_provider_that_compares_it():
         publish(provider, "--port", port := free_port())
         splox("mcp", "login", "demo/srv", "--client-document", URL, "--port", port)
         assert signed_in_as(provider) == {URL}
+        provider.revoke_all()
+        with pytest.raises(plugins.ServerError, match=f"again: .* --client-document {URL} --port {port}$"):
+            call("get_person")
 
 
 def test_a_registered_app_comes_before_the_document(monkeypatch):

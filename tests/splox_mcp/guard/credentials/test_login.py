@@ -136,6 +136,11 @@ def test_a_login_serves_neither_another_plugin_nor_a_server_that_moved(provider)
         install("demo", **remote(url))
         call("get_it")
     assert not any("authorization" in headers for headers in requests)
+    assert [login["state"] for login in splox_json("auth", "status")["logins"]] == ["the server has moved", "signed in"]
+    with oauth_server() as new:
+        install("demo", **remote(new.url))
+        splox("mcp", "login", "demo/srv")
+    assert len(provider.refresh_tokens) == 1  # that of the URL's own login
 
 
 def test_a_login_takes_the_place_of_a_token_that_is_not_stored(provider):
@@ -189,6 +194,10 @@ def test_a_provider_without_registration_takes_an_app_that_the_person_made():
         splox(*words)
         provider.expire_access()
         assert (call("get_person"), provider.refreshes) == ("ada", 1)
+        provider.revoke_all()
+        again = splox("mcp", "call", "demo/srv", "get_person", code=1).stderr.partition("again: splox")[2]
+        splox(*shlex.split(again))
+        assert call("get_person") == "ada"
 
 
 def test_a_login_that_fails_stores_nothing(provider):
@@ -197,6 +206,8 @@ def test_a_login_that_fails_stores_nothing(provider):
     assert "declined" in splox("mcp", "login", "demo/srv", code=1).stderr
     with watched_server() as (url, _):
         assert "did not ask for authorization" in splox("mcp", "login", url, code=1).stderr
+    assert ": All connection attempts failed." in splox("mcp", "login", url, code=1).stderr
+    assert "has another URL" in splox("mcp", "login", provider.url.replace("127.0.0.1", "localhost"), code=1).stderr
     write_package("local", **probe())
     assert "not a remote server" in splox("mcp", "login", "local/srv", code=2).stderr
     install("demo", **remote(provider.url), grants={})

@@ -91,10 +91,10 @@ class LockEditor:
             if is_legacy or key == login_key(address, plugin.identity):
                 import asyncio
 
-                from ..credentials._oauth import Account, rule_for_login
+                from ..credentials._oauth import Account
 
                 try:
-                    asyncio.run(Account(machine, address, login.url, rule_for_login(login), key).sign_out(login))
+                    asyncio.run(Account.without_server(machine, key, login).sign_out(login))
                 except SploxError as error:  # it is forgotten all the same
                     warn_once(f"{login.issuer} may not have revoked the tokens of {address}. {error}")
 

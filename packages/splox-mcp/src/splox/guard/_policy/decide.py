@@ -218,7 +218,8 @@ def _needs(tool: Tool) -> list[str]:
 def _reason(decision: Decision, rules: tuple[str, ...], source: str) -> str:
     who = "strict mode" if source.startswith("guard.strict.") else "the policy"
     verb = {"allow": "allows", "prompt": "asks before", "deny": "denies"}[decision]
-    return f"{who} {verb} {', '.join(rules)}"
+    scope = " for this tool" if decision == "allow" and source.startswith(FOR_ONE_TOOL) else ""
+    return f"{who} {verb} {', '.join(rules)}{scope}"
 
 
 def advisories(verdict: Verdict, hints: Mapping[str, object], size: int, scopes: tuple[str, ...]) -> list[str]:

@@ -89,7 +89,10 @@ def _one_line(text: str) -> str:
 
 
 Asker = Callable[[Question], Answer | Awaitable[Answer | None] | None]
-"""Answers a question, or gives None when nobody can. It runs in the caller's task or thread, and may raise."""
+"""Answers a question, or gives None when nobody can. It runs in the caller's task or thread, and may raise.
+
+A no holds whatever the policy says by then, and a yes does not outweigh a later denial.
+"""
 
 _asker: ContextVar[Asker | None] = ContextVar("asker", default=None)
 _terminal = threading.Lock()  # parallel calls ask one after another

@@ -6,11 +6,13 @@ from splox.machine import import_lazily
 
 if TYPE_CHECKING:
     from ._audit import audit
-    from ._auth import auth, login
+    from ._auth import auth
     from ._consent import confirm_abilities, permission_options, yes_option
     from ._doctor import doctor
-    from ._guard import guard, print_verdict
+    from ._guard import guard
     from ._lock import lock
+    from ._login import login
+    from ._policy import print_verdict
 
 import_lazily(globals())
 

@@ -23,7 +23,11 @@ _SHOWN_CHARACTERS = 100
 @click.option("--last", "-n", type=click.IntRange(0), metavar="COUNT", help="Only the newest entries.")
 @json_option
 def audit(plugin: str | None, client: str | None, denied: bool, last: int | None, as_json: bool) -> None:
-    """Show the gate's decisions, oldest first. Exits 1 when the log was edited."""
+    """Show the gate's decisions, oldest first. Exits 1 when the log was edited.
+
+    At 32 MiB, audit.jsonl in SPLOX_HOME becomes audit-<time>.jsonl. Splox deletes none of those, since an agent could
+    then flush out what it did. You can remove them oldest first, or move all of audit* away to start anew.
+    """
 
     def wanted(entry: dict[str, Any]) -> bool:
         owner = entry.get("plugin") or str(entry.get("tool", "")).partition("/")[0]

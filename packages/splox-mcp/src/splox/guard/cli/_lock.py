@@ -84,13 +84,14 @@ def _standing(machine: Machine, name: str) -> "Standing":
 def seal(plugins: tuple[str, ...], yes: bool, as_json: bool) -> None:
     """Accept deliberate edits to the named plugins, or to all, by sealing them as they are now.
 
-    Naming a plugin whose folder is gone takes it out of the lock. New permissions are asked about separately.
+    Naming a plugin whose folder is gone takes it out of the lock. New permissions are asked about separately. An
+    edited plugin no longer counts as signed.
     """
     from .._account.abilities import abilities_of
     from .._edit.editor import edit_lock
     from .._edit.grants import reseal
     from .._policy.prompt import has_terminal
-    from ._changed import accept_changed
+    from ._grants import accept_changed
 
     machine, sealed = current(), []
     with edit_lock(machine) as editor:

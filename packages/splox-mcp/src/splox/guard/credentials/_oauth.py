@@ -17,10 +17,15 @@ from .._base.json_files import file_name, make_home
 from .._base.redact import mask_text
 from .._network.client import AddressRule, http_client
 from .._permissions.manifest import host_grant
-from ._store import Login, editing, read_credentials, read_secret
+from ._store import Login, editing, login_address, read_credentials, read_secret
 
 _OFFLINE = "offline_access"
 _NAME = "Splox"
+# The `mcp` package's own messages for these advise settings of its API, which a person does not have.
+_CAUSES = {
+    "resource_mismatch": "The server says that it has another URL. Check the address, and its host and path.",
+    "pkce_not_advertised": "Its provider does not say that it has PKCE with S256, which MCP requires.",
+}
 
 
 def client_document(url: str, port: int = 0) -> dict[str, object]:
@@ -57,11 +62,6 @@ def _document_advice(provider: oauth.AuthorizationServerMetadata) -> str:
     return "\nOr publish what `splox auth client-document URL` prints, and sign in with --client-document URL."
 
 
-def rule_for_login(login: Login) -> AddressRule:
-    """Return the rule for a login whose plugin is gone: of private addresses, it reaches only its server's."""
-    return AddressRule([host_grant(login.url)], lambda blocked: Refused(blocked.reason, Reason.SANDBOX))
-
-
 @dataclass(frozen=True)
 class Account:
     """The person's account at one server. Two addresses never share one, even when they have the same URL."""
@@ -72,6 +72,12 @@ class Account:
     address_rule: AddressRule | None
     key: str
     """The key of its login in the store."""
+
+    @classmethod
+    def without_server(cls, machine: Machine, key: str, login: Login) -> "Account":
+        """For a login whose server is gone or has moved. Of private addresses, it reaches only that server's."""
+        rule = AddressRule([host_grant(login.url)], lambda blocked: Refused(blocked.reason, Reason.SANDBOX))
+        return cls(machine, login_address(key), login.url, rule, key)
 
     def auth(self, login: Login | None) -> oauth.UserAuth:
         """Return the httpx auth that adds and refreshes the token. It never opens a browser."""
@@ -141,6 +147,9 @@ class Account:
             login = replace(login, client_id=document_url)
         time = datetime.now(UTC).isoformat(timespec="milliseconds")
         login = replace(login, issuer=tokens.authorization_server.issuer, time=time, scopes=tokens.scopes)
+        login = replace(login, port=port if login.client_id else 0)
+        if (earlier := read_credentials(self.machine).logins.get(self.key)) and earlier.url != self.url:
+            await Account.without_server(self.machine, self.key, earlier).sign_out(earlier)  # tokens are kept by URL
         with editing(self.machine) as stored:
             record("credential", self.machine, decision="allow", reason=f"signed in to {self.address}")
             stored.logins[self.key] = login
@@ -171,6 +180,8 @@ class Account:
     def explain(self, error: oauth.OAuthError) -> str:
         """Word an OAuth error for a person, with the command that fixes it."""
         command = f"splox mcp login {shlex.quote(mask_text(self.address))}"
+        login = read_credentials(self.machine).login(self.key, self.url)
+        again = f"{command} {shlex.join(login.options if login else ())}".rstrip()
         match error:
             case oauth.OAuthError(__cause__=SploxError() as refusal):
                 return str(refusal)
@@ -182,17 +193,18 @@ class Account:
                 )
             case oauth.AuthorizationRequiredError(reason="insufficient_scope", challenge=oauth.Challenge() as asked):
                 # A challenge may name only what is missing, and a new login has only what it asks for.
-                login = read_credentials(self.machine).login(self.key, self.url)
                 wanted = dict.fromkeys((*(login.scopes if login else ()), *asked.scopes))
                 scopes = shlex.join(word for scope in wanted for word in ("--scope", scope))
-                return f"The login does not cover this. To widen it: {command} {scopes}".rstrip()
+                return f"The login does not cover this. To widen it: {again} {scopes}".rstrip()
             case oauth.AuthorizationRequiredError():
-                return f"The login has expired or was revoked. To sign in again: {command}"
+                return f"The login has expired or was revoked. To sign in again: {again}"
             case oauth.OAuthError(reason="access_denied"):
                 return "Access was declined."
             case oauth.OAuthError(reason="store_failed"):
                 return f"{self.machine.home / 'oauth.sqlite3'} cannot be used: {error.__cause__}."
-        return mask_text(f"{error}{f': {error.description}' if error.description else ''}.")
+        cause = error.__cause__ if error.reason == "network_error" else None
+        detail = str(error.description or cause or "").rstrip(".")
+        return _CAUSES.get(error.reason) or mask_text(f"{error}{detail and f': {detail}'}.")
 
     def _client(self, login: Login | None) -> oauth.RegisteredClient | None:
         if login is None or not login.client_id:

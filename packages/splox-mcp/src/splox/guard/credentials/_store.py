@@ -25,7 +25,7 @@ from ._keychain import Item, KeychainError, Missing
 
 MAX_SECRET_BYTES = 64 * 1024
 
-_VERSION = 2  # a file that has nothing to do with the keychain stays at 1, which the first release reads
+_VERSION = 2  # a file without a keychain or a port stays at 1, which the first release reads
 
 _unreadable: set[Item] = set()
 
@@ -68,6 +68,15 @@ class Login:
     """An app's, or the URL of a client ID metadata document. Empty when Splox registered itself."""
     client_secret_name: str = ""
     scopes: tuple[str, ...] = ()
+    port: int = 0
+    """That of the client's redirect URI, if the person named one."""
+
+    @property
+    def options(self) -> list[str]:
+        """The arguments with which `splox mcp login` signs in as the same client again."""
+        client = "--client-document" if self.client_id.startswith("https://") else "--client-id"
+        given = {client: self.client_id, "--client-secret-name": self.client_secret_name, "--port": self.port}
+        return [word for flag, value in given.items() if value for word in (flag, str(value))]
 
 
 @dataclass
@@ -171,8 +180,9 @@ def _write(machine: Machine, stored: Credentials) -> None:
     for name, secret in stored.secrets.items():
         kept = {"keychain": asdict(secret.kept)} if isinstance(secret.kept, Item) else {"value": secret.kept}
         secrets[name] = {**kept, "hosts": secret.hosts}
-    content = {"secrets": secrets, "logins": {key: asdict(login) for key, login in stored.logins.items()}}
-    if _items(stored) or not stored.use_keychain:
+    logins = {key: {k: v for k, v in asdict(login).items() if v != 0} for key, login in stored.logins.items()}
+    content = {"secrets": secrets, "logins": logins}
+    if _items(stored) or not stored.use_keychain or any(login.port for login in stored.logins.values()):
         json_files.write(credentials_path(machine), {**content, "use_keychain": stored.use_keychain}, version=_VERSION)
     else:
         json_files.write(credentials_path(machine), content)
