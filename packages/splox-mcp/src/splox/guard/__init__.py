@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from ._access.file_tools import check_path, path_filter, place_of
     from ._access.launch import confine_package
-    from ._access.plugin import Standing, standing
+    from ._access.plugin import Standing, standing, standing_of
     from ._account.abilities import Abilities, abilities_of, describe_component, describe_counts, read_abilities
     from ._account.cost import cost_of
     from ._account.eval_digest import measured_digest
@@ -168,6 +168,7 @@ __all__ = [
     "set_policy",
     "shell_is_confined",
     "standing",
+    "standing_of",
     "tree_state",
     "typed_answer",
     "usable_packages",

@@ -212,3 +212,8 @@ class Standing(PackageRecord):
 def standing(machine: Machine, package: Package) -> Standing:
     """Read a package's lock entry and consent. The result is a snapshot: call it again after either changes."""
     return Standing.read(machine, package)
+
+
+def standing_of(machine: Machine, name: str) -> Standing:
+    """`standing` for the installed plugin of this name, even if its folder is gone or broken."""
+    return standing(machine, Package(name, machine.tree / "plugins" / name, "installed"))

@@ -1,19 +1,14 @@
 """`splox lock`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from splox.cli import complete_plugin, json_option, print_json, print_text, warn
-from splox.machine import Machine, Package, current
+from splox.machine import current
 
 from .._base.strict import is_strict
 from .._lock.journal import read_lock
 from .._lock.verify import SealCheck, verify_lock
 from ._consent import confirm_abilities, yes_option
-
-if TYPE_CHECKING:
-    from .._access.plugin import Standing
 
 _plugins = click.argument("plugins", nargs=-1, metavar="[PLUGIN]...", shell_complete=complete_plugin)
 
@@ -68,13 +63,9 @@ def _is_sealable(check: SealCheck) -> bool:
 def _signature(check: SealCheck) -> str:
     if check.status != "verified":
         return "revoked" if check.status == "revoked" else "unchecked"
-    return _standing(current(), check.name).signature
+    from .._access.plugin import standing_of
 
-
-def _standing(machine: Machine, name: str) -> "Standing":
-    from .._access.plugin import standing
-
-    return standing(machine, Package(name, machine.tree / "plugins" / name, "installed"))
+    return standing_of(current(), check.name).signature
 
 
 @lock.command()
@@ -87,6 +78,7 @@ def seal(plugins: tuple[str, ...], yes: bool, as_json: bool) -> None:
     Naming a plugin whose folder is gone takes it out of the lock. New permissions are asked about separately. An
     edited plugin no longer counts as signed.
     """
+    from .._access.plugin import standing_of
     from .._account.abilities import abilities_of
     from .._edit.editor import edit_lock
     from .._edit.grants import reseal
@@ -116,7 +108,7 @@ def seal(plugins: tuple[str, ...], yes: bool, as_json: bool) -> None:
         print_text("Nothing to seal.", err=True)
 
     for name in (check.name for check in checks if check.status != "verified" and check.name in read_lock(machine)):
-        plugin, can_ask = _standing(machine, name), yes or has_terminal()
+        plugin, can_ask = standing_of(machine, name), yes or has_terminal()
         if not plugin.package.path.is_dir() or not plugin.obstacle or (can_ask and accept_changed(plugin, yes=yes)):
             continue
         if can_ask and plugin.unaccepted and plugin.obstacle[1] == "consent":
