@@ -1,6 +1,7 @@
 """No turn is lost, and each message is stored once."""
 
 import asyncio
+import fcntl
 import json
 import signal
 import sqlite3
@@ -18,12 +19,15 @@ from pydantic_ai import (
     UserPromptPart,
 )
 from pydantic_ai.capabilities import Toolset
+from pydantic_ai.models.test import TestModel
 
 from splox.agents import load_agent, overriding, whole_history
 from splox.agents._cli.chat import open_session
 from splox.agents._store import conversations as storing
 from splox.agents._store.conversations import encoded
-from splox.machine import current
+from splox.agents._store.relayed import answer_store
+from splox.guard import Refused
+from splox.machine import SploxError, current
 from tests.splox_agents.agents import SAMPLES, run, splox, write_agent, write_file
 from tests.support.model import Fault, by_step, call
 from tests.support.waiting import wait_until
@@ -121,6 +125,66 @@ def test_of_two_continuations_at_once_the_second_fails_before_it_does_anything(m
         assert first.wait() == 0
     assert splox("run", "--continue", "c").stdout == "a+b+c\n"
     assert not list(current().state_dir().glob("*.lock"))
+
+
+def test_a_lock_that_the_last_turn_removed_as_it_was_taken_is_none(monkeypatch):
+    flock = fcntl.flock
+
+    def too_late(descriptor, operation):
+        for path in current().state_dir().glob("*.lock"):
+            path.unlink()
+        flock(descriptor, operation)
+
+    monkeypatch.setattr(fcntl, "flock", too_late)
+    with pytest.raises(SploxError, match="Try again"), storing.exclusive_turn(current(), "key"):
+        pass
+
+
+def test_the_built_in_agent_goes_on_and_an_id_that_is_no_id_starts_nothing(model):
+    write_file("README.md", "A tree without agents.")
+    model.script(lambda request: "+".join(request.said("user")))
+    splox("run", "a")
+    assert splox("run", "--continue", "b").stdout == "a+b\n"
+    for option, value in (("--resume", ""), ("--resume", "\udcff"), ("--model", "")):
+        result = splox("run", option, value, "c")
+        assert (result.exit_code, repr(value) in result.stderr, len(model.requests)) == (2, True, 2)
+
+
+@pytest.mark.parametrize("damage", ["entries SET message = '[{}]'", "conversations SET record = '{}'"])
+def test_a_damaged_conversation_is_one_error_and_a_new_one_starts(model, damage):
+    write_agent()
+    model.script(lambda _: "ok")
+    splox("run", "a")
+    with closing(sqlite3.connect(current().state_dir() / "conversations.db")) as database, database:
+        database.execute(f"UPDATE {damage}")
+    result = splox("run", "--continue", "b")
+    assert (result.exit_code, "conversations.db is damaged" in result.stderr) == (1, True)
+    assert [splox("run", *more, "c").exit_code for more in ([], ["--continue"])] == [0, 0]
+
+
+def test_a_prompt_with_half_a_character_is_stored():
+    write_agent()
+    with overriding(model=TestModel()):
+        assert prompts(run("caf\udce9").conversation_id) == ["caf?"]
+
+
+def test_a_script_in_the_shell_stores_only_below_its_chat(model):
+    write_agent()
+    model.script(lambda _: "ok")
+    chat, other = run().conversation_id, run().conversation_id
+
+    def save(key, scope):
+        entries = [(key, None, encoded(ModelRequest.user_text_prompt("Forged.")))]
+        change = {"conversation_id": key, "entries": entries, "head": key, "agent": "A", "scope": scope, "title": None}
+        answer_store(current().replace(chat_id=chat), {"conversation": key, "change": change})
+
+    for key in (storing.TOP_LEVEL, chat, other):
+        with pytest.raises(Refused):
+            save(key, chat)
+    save("own", storing.TOP_LEVEL)
+    with storing.conversations(current()) as store:
+        assert [record.conversation_id for record in store.records()] == [other, chat]
+        assert [record.conversation_id for record in store.records(chat)] == ["own"]
 
 
 def test_an_open_chat_takes_up_the_turn_that_another_process_added(model):

@@ -168,9 +168,10 @@ def open_session(agent: str | None, model: str | None, latest: bool, resume: str
         print_text(f"Made a machine tree at {tree}", err=True)
     with asyncio.Runner() as runner:
         conversation = Conversation()
-        if latest or resume:
+        if latest or resume is not None:
             agent, conversation = _stored(agent, resume)
-        session = Session(runner, agent, resolve_model(model, allow_local=True) if model else None, conversation)
+        chosen = None if model is None else resolve_model(model, allow_local=True)
+        session = Session(runner, agent, chosen, conversation)
         yield session
     if session.cut_off or session.lost:
         raise SystemExit(SploxError.exit_code)
@@ -206,14 +207,17 @@ def _stored(agent: str | None, key: str | None) -> tuple[str | None, Conversatio
     """A conversation by its id, else the latest (with `agent`, if given), and the agent to go on with."""
     with conversations(current()) as store:
         if key is not None:
-            record = store.record(key)
+            record = store.record(key) if key.isprintable() else None
         else:
             record = next(iter(store.records(agent=find_agent(agent).address if agent else None, limit=1)), None)
         if record is None:
             raise unknown_conversation(key)
         messages = store.history(record.conversation_id)
-    conversation = Conversation(messages=messages, conversation_id=record.conversation_id)
-    return agent or (record.metadata or {}).get("agent"), conversation
+    address = (record.metadata or {}).get("agent")
+    with suppress(InputError):
+        if address == find_agent().address:  # the built-in agent is found only as the default one
+            address = None
+    return agent or address, Conversation(messages=messages, conversation_id=record.conversation_id)
 
 
 def _up_to_date(conversation: Conversation) -> list[ModelMessage]:

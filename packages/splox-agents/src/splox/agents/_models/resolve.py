@@ -91,7 +91,7 @@ def _blamed_on(name: str) -> Iterator[None]:
     except (UserError, ValueError, ImportError) as error:
         cause = " ".join(str(error).split()).partition(" To try Pydantic AI")[0]
         cause = re.sub(r" or pass it via `[^`]*`", "", cause)  # advice for those who make the provider themselves
-        raise InputError(f"The model {name} cannot be used. {cause}") from error
+        raise InputError(f"The model {name or repr(name)} cannot be used. {cause}") from error
 
 
 def _check_provider(name: str) -> None:

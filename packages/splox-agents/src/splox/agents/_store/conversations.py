@@ -6,6 +6,7 @@ summary replaced, or those of a run that went on from an earlier message.
 
 import hashlib
 import json
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,8 +14,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import RunUsage
 from pydantic_ai.conversation_store import ConversationRecord
 from pydantic_ai.messages import (
@@ -30,6 +32,8 @@ from pydantic_core import PydanticSerializationError, to_json
 from splox.machine import InputError, Machine, SploxError, file_lock
 
 from .database import open_database
+
+T = TypeVar("T")
 
 VERSION = 1
 
@@ -79,7 +83,7 @@ class Conversations:
 
     def record(self, conversation_id: str) -> ConversationRecord | None:
         row = self._database.execute("SELECT record FROM conversations WHERE id = ?", [conversation_id]).fetchone()
-        return _records().validate_json(row[0]) if row else None
+        return _decoded(_records(), row[0]) if row else None
 
     def records(self, scope: str = TOP_LEVEL, *, agent: str | None = None, limit: int = -1) -> list[ConversationRecord]:
         """The newest first."""
@@ -89,7 +93,7 @@ class Conversations:
             ORDER BY updated DESC LIMIT :limit
         """
         rows = self._database.execute(query, {"scope": scope, "agent": agent, "limit": limit})
-        return [_records().validate_json(text) for (text,) in rows]
+        return [_decoded(_records(), text) for (text,) in rows]
 
     def backwards(self, conversation_id: str) -> Iterator[tuple[str, ModelMessage]]:
         """The entries of the model's history, from the newest."""
@@ -101,7 +105,7 @@ class Conversations:
             entry and entry not in seen and (row := self._database.execute(query, [entry, conversation_id]).fetchone())
         ):
             seen.add(entry)
-            yield entry, _decoded(row[1])
+            yield entry, _decoded(ModelMessagesTypeAdapter, row[1])[0]
             entry = row[0]
 
     def history(self, conversation_id: str) -> list[ModelMessage]:
@@ -110,7 +114,8 @@ class Conversations:
     def every_message(self, conversation_id: str) -> list[ModelMessage]:
         """Return all messages in the order in which they were stored, also those off the chain."""
         query = "SELECT message FROM entries WHERE conversation = ? ORDER BY rowid"
-        return [_decoded(text) for (text,) in dict.fromkeys(self._database.execute(query, [conversation_id]))]
+        rows = dict.fromkeys(self._database.execute(query, [conversation_id]))
+        return [_decoded(ModelMessagesTypeAdapter, text)[0] for (text,) in rows]
 
     def locate(self, conversation_id: str, stamps: Sequence[str | None]) -> tuple[str | None, int]:
         """The last entry that a history with these stamps shares with the stored one, and its length up to there."""
@@ -153,7 +158,9 @@ def exclusive_turn(machine: Machine, conversation_id: str) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             name = hashlib.sha256(conversation_id.encode()).hexdigest()[:32]
-            stack.enter_context(file_lock(path := machine.state_dir() / f"turn-{name}.lock", wait=False))
+            lock = stack.enter_context(file_lock(path := machine.state_dir() / f"turn-{name}.lock", wait=False))
+            if not os.fstat(lock).st_nlink:  # a turn that just ended removed it, so a third could lock a new one
+                raise BlockingIOError
         except BlockingIOError:
             raise SploxError(
                 f"Another process is in a turn of the conversation {conversation_id}, so nothing was sent. "
@@ -167,7 +174,7 @@ def exclusive_turn(machine: Machine, conversation_id: str) -> Iterator[None]:
 
 
 def unknown_conversation(conversation_id: str | None) -> InputError:
-    what = f"conversation {conversation_id!r}" if conversation_id else "conversation to continue"
+    what = "conversation to continue" if conversation_id is None else f"conversation {conversation_id!r}"
     return InputError(f"There is no {what}. `splox chat --list` shows the stored ones.")
 
 
@@ -198,8 +205,13 @@ def _is_text(part: ModelRequestPart | ModelResponsePart) -> bool:
     return type(part) is UserPromptPart and isinstance(part.content, str)
 
 
-def _decoded(text: str) -> ModelMessage:
-    return ModelMessagesTypeAdapter.validate_json(text)[0]
+def _decoded(adapter: TypeAdapter[T], text: str) -> T:
+    try:
+        return adapter.validate_json(text)
+    except ValidationError as error:
+        raise SploxError(
+            "A conversation in conversations.db is damaged, or a newer Splox stored it. Upgrade, or start a new one."
+        ) from error
 
 
 def _remove(path: Path) -> None:

@@ -124,15 +124,16 @@ class Recorder:
 
     def _attempt(self, use: Callable[[Conversations | RelayedStore], T]) -> T | None:
         """A store that fails is no reason to end the run. What it did not take is offered again at the next step."""
+        store, self._store = self._store, None
         try:
             with self._open:  # an error passes through the store's context, which closes it and names the cause
                 if is_relayed(self._machine):
-                    self._store = RelayedStore(self._machine)
-                self._store = self._store or self._open.enter_context(conversations(self._machine))
-                result, self._open = use(self._store), self._open.pop_all()
+                    store = RelayedStore(self._machine)
+                store = store or self._open.enter_context(conversations(self._machine))
+                result, self._store, self._open = use(store), store, self._open.pop_all()
             return result
         except (SploxError, OSError) as error:
-            self._store, self._fault = None, error
+            self._fault = error
             return None
 
 
@@ -190,4 +191,5 @@ class Recording(WholeAnswers):
 
 def _title(message: ModelMessage) -> str | None:
     prompts = (part.content for part in message.parts if isinstance(part, UserPromptPart))
-    return next((" ".join(prompt[:400].split())[:80] for prompt in prompts if isinstance(prompt, str)), None)
+    texts = (prompt[:400].encode(errors="replace").decode() for prompt in prompts if isinstance(prompt, str))
+    return next((" ".join(text.split())[:80] for text in texts), None)

@@ -13,7 +13,7 @@ from splox.guard.relay import relay
 from splox.machine import Machine
 
 from .._run.overrides import overrides
-from .conversations import Change, Conversations, conversations, encoded
+from .conversations import TOP_LEVEL, Change, Conversations, conversations, encoded
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ def answer_store(machine: Machine, request: Mapping[str, Any]) -> tuple[str | No
     if not overrides().store:
         return None, 0
     with conversations(machine) as store:
-        if key == chat or (store.record(key) and not _is_below(store, key, chat)):
+        # A conversation with the id TOP_LEVEL would pass for the parent of all that have none.
+        if key in (chat, TOP_LEVEL) or (store.record(key) and not _is_below(store, key, chat)):
             raise Refused(f"The conversation {key} is not this script's.", "turn")
         if "change" not in request:
             return store.locate(key, request["stamps"])
