@@ -3,9 +3,12 @@
 import json
 
 import pytest
-from pydantic_ai.models import infer_model
+from pydantic_ai import ModelRequest, ToolDefinition
+from pydantic_ai.direct import model_request_sync
+from pydantic_ai.models import ModelRequestParameters, infer_model
 
 from splox import plugins
+from splox.agents import resolve_model
 from splox.agents._models.settings import unstored
 from tests.splox_agents.agents import run, splox, write_agent, write_file
 from tests.support.model import call
@@ -208,6 +211,16 @@ def test_a_tuned_client_sends_what_a_plain_one_does(wires, wire):
             run(model=model, event_stream_handler=ignoring)
             sent.append(wires.bodies)
     assert sent[0] == sent[1] and sent[0][1]["own"] == 1
+
+
+def test_a_schema_that_is_edited_in_place_is_sent_as_it_is_now(model):
+    tool = ToolDefinition(name="count", parameters_json_schema={"type": "object", "properties": {}}, strict=False)
+    model.script(lambda _: "ok")
+    for name in ("a", "a", "b"):
+        tool.parameters_json_schema["properties"][name] = {"type": "integer"}
+        parameters = ModelRequestParameters(function_tools=[tool])
+        model_request_sync(resolve_model(), [ModelRequest.user_text_prompt("Hi")], model_request_parameters=parameters)
+    assert ["".join(one.tools["count"]["parameters"]["properties"]) for one in model.requests] == ["a", "a", "ab"]
 
 
 async def ignoring(ctx, events):

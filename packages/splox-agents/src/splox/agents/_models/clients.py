@@ -1,19 +1,43 @@
 """Spare each step of a turn the work that the providers' clients would repeat."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
-from pydantic_ai import ModelSettings
-from pydantic_ai.models import Model
+from pydantic_ai import ModelSettings, ToolDefinition
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_core import to_json
 
 
 def tuned(model: Model, settings: ModelSettings) -> Model:
     """Return a model that has just been made, with these settings. Its client, which must be its own, is changed."""
     kinds = {kind.__name__ for kind in type(model).__mro__}  # by name, since importing another provider takes seconds
+    if settings:
+        kind: Callable[..., Model] = type(model)  # only its constructor takes settings
+        model = kind(model.model_name, provider=model.provider, settings=settings)
     if name := next((name for name in _TUNINGS if name in kinds), None):
         _keep_copy(cast(Any, model).client, _TUNINGS[name])
-    kind: Callable[..., Model] = type(model)  # only its constructor takes settings
-    return kind(model.model_name, provider=model.provider, settings=settings) if settings else model
+        _keep_schemas(model)
+    return model
+
+
+def _keep_schemas(model: Model) -> None:
+    """Pydantic AI rewrites each tool's schema for the provider at each request. Do it once, until the tool changes."""
+    customize = model.customize_request_parameters
+    given: dict[str, object] = {}
+    made: dict[str, ToolDefinition] = {}
+
+    def customized(parameters: ModelRequestParameters) -> ModelRequestParameters:
+        tools = parameters.function_tools
+        # As values, since a hook may edit a definition in place.
+        now = {tool.name: (dict(vars(tool)), to_json(tool.parameters_json_schema, fallback=str)) for tool in tools}
+        changed = [tool for tool in tools if given.get(tool.name) != now[tool.name]]
+        parameters = customize(replace(parameters, function_tools=changed))
+        made.update((tool.name, tool) for tool in parameters.function_tools)
+        given.update(now)
+        return replace(parameters, function_tools=[made[tool.name] for tool in tools])
+
+    vars(model)["customize_request_parameters"] = customized
 
 
 def _keep_copy(client: Any, tune: Callable[[Any], None]) -> None:

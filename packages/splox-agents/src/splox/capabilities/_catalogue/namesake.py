@@ -25,3 +25,9 @@ class NamesakeRenamed(RenamedToolset[Any]):
             warn_once(f"The agent's tool {_SEARCH} goes by {name}, as the search for its hidden tools has that name.")
             self.name_map[name] = _SEARCH
         return await super().get_tools(ctx)
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        call = super().call_tool if self.name_map else self.wrapped.call_tool  # renaming copies the context
+        return await call(name, tool_args, ctx, tool)
