@@ -37,7 +37,7 @@ from .._spec.find import AgentFile, agent_at, find_agent, with_root
 from .._spec.output_schema import output_type
 from .._spec.restrictions import check_installed
 from .._spec.usable import in_turn
-from .._spec.validate import CapabilityType, check_arguments, check_keys, entries
+from .._spec.validate import CapabilityType, Entry, check_arguments, check_keys, entries
 from .._store.recorder import Recorder
 from .capability_types import capability_type, wrapped_type
 from .defaults import default_capabilities
@@ -148,6 +148,7 @@ def _build(file: AgentFile, types: tuple[CapabilityType, ...], wrapped: tuple[Ca
     instructions, description = data.pop("instructions", None), data.pop("description", None)
     texts = [instructions] if isinstance(instructions, str) else instructions or []
     answer = output_type(document)
+    custom = [kind for kind in (*types, *wrapped) if kind not in CAPABILITY_TYPES.values()]
     try:
         # `Agent.from_file` is a read and then this call. Its read would not be of the text that was checked, or kept.
         agent = MachineAgent.from_spec(
@@ -156,13 +157,21 @@ def _build(file: AgentFile, types: tuple[CapabilityType, ...], wrapped: tuple[Ca
             description=description,
             output_type=answer,
             instructions=[with_root(text, file.package) for text in texts],
-            custom_capability_types=[kind for kind in (*types, *wrapped) if kind not in CAPABILITY_TYPES.values()],
+            custom_capability_types=custom,
             capabilities=[PythonHooks()],
             defer_model_check=True,
         )
     except (ValueError, UserError) as error:
-        culprit = next((entry.location for entry in listed if repr(entry.name) in str(error)), ())
+        culprit = next((entry.location for entry in listed if _fails_alone(entry, custom)), ())
         raise document.error(culprit, " ".join(str(error).split())) from error
     assert isinstance(agent, MachineAgent)
     agent.file = file
     return agent
+
+
+def _fails_alone(entry: Entry, custom: list[CapabilityType]) -> bool:
+    try:
+        Agent.from_spec({"model": "test", "capabilities": [entry.spec]}, custom_capability_types=custom)
+    except (ValueError, UserError):
+        return True
+    return False

@@ -4,8 +4,8 @@ import io
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from pydantic_ai import ModelMessage, ModelSettings, RunContext
 from pydantic_ai.capabilities import AbstractCapability
@@ -15,13 +15,22 @@ from pydantic_ai.messages import (
     FunctionToolResultEvent,
     ModelResponseRejectedEvent,
 )
-from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models import (
+    CompletedStreamedResponse,
+    Model,
+    ModelRequestContext,
+    ModelRequestParameters,
+    StreamedResponse,
+)
 from pydantic_ai.models.wrapper import WrapperModel
 
 from .._hosting.printer import Printer
 from .._run.context import run_stack
 from .._run.streams import read_answer
 from .._run.tool_calls import result_text
+
+# The run sees no event before the last, so this limit passes it under another name, and `read_answer` keeps it.
+_TIMEOUT, _HIDDEN_TIMEOUT = "first_event_timeout", "splox_first_event_timeout"
 
 
 @dataclass(eq=False)
@@ -33,6 +42,12 @@ class Display(Printer, AbstractCapability[Any]):
     def get_wrapper_model(self, model: Model) -> Model:
         is_delegate = len(run_stack()) != 1  # whose answer is shown only as a tool's result
         return _Previewed(model, Printer(_stdout=io.StringIO()) if is_delegate else self)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        settings = _renamed(request_context.model_settings, _TIMEOUT, _HIDDEN_TIMEOUT)
+        return replace(request_context, model_settings=settings)
 
     async def on_event(self, ctx: RunContext[Any], *, event: AgentStreamEvent) -> None:
         depth = len(run_stack()) - 1
@@ -52,10 +67,6 @@ class _Previewed(WrapperModel):
         super().__init__(wrapped)
         self._printer = printer
 
-    def _start_request_deadline(self, model_settings: ModelSettings | None, *, stream: bool) -> Any:
-        """The run sees no event before the last, so `first_event_timeout` is left to `read_answer`."""
-        return super()._start_request_deadline(model_settings, stream=False)
-
     @asynccontextmanager
     async def request_stream(
         self,
@@ -65,13 +76,18 @@ class _Previewed(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
         printer, parameters = self._printer, model_request_parameters
+        settings = _renamed(model_settings, _HIDDEN_TIMEOUT, _TIMEOUT)
         printer.withdraw()  # what is left of an attempt that timed out
         try:
             response = await read_answer(
-                self.wrapped, messages, model_settings, parameters, run_context, on_text=printer.write
+                self.wrapped, messages, settings, parameters, run_context, on_text=printer.write
             )
         except Exception:
             printer.withdraw("(The answer broke off.)")
             raise
         printer.break_line()
         yield CompletedStreamedResponse(response, model_request_parameters=parameters, replay_events=True)
+
+
+def _renamed(settings: ModelSettings | None, old: str, new: str) -> ModelSettings:
+    return cast(ModelSettings, {new if key == old else key: value for key, value in (settings or {}).items()})

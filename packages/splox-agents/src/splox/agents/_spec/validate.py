@@ -131,7 +131,8 @@ def _check_value(document: Document, location: Location, value: Any, hint: Any) 
         raise document.error(location, f"`{location[-1]}` takes keys and values here") from None
     except ValidationError as error:
         # A union complains once per member. The deepest complaint is of the member that came closest.
-        fault = max(error.errors(), key=lambda fault: (len(fault["loc"]), fault["type"] == "literal_error"))
+        is_word = not isinstance(value, int | float)
+        fault = max(error.errors(), key=lambda one: (len(one["loc"]), (one["type"] == "literal_error") == is_word))
         key = ".".join(step for step in location if isinstance(step, str)).removeprefix("capabilities.")
         if verb := {"missing": "needs the", "extra_forbidden": "has no"}.get(fault["type"]):
             raise document.error(location, f"`{key}` {verb} key {fault['loc'][-1]!r}") from None
