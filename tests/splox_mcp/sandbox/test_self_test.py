@@ -211,11 +211,21 @@ def test_landlock_takes_over_and_doctor_says_why(tmp_path, monkeypatch):
         missing("Landlock")
     (bwrap := tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create namespace' >&2; exit 1")
     bwrap.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(REAL, "helper", lambda: str(bwrap))
     report = json.loads(doctor("--json").stdout)
     assert report["mechanism"] == "landlock"
     assert report["problems"] == ["Bubblewrap cannot be used: bwrap: No permissions to create namespace."]
     assert "user namespaces" in report["fix"]
+
+
+@on_linux
+def test_a_bubblewrap_that_a_confined_program_could_have_written_is_passed_over(tmp_path, monkeypatch):
+    system = REAL.helper()
+    (script := tmp_path / ".venv/bin/bwrap").parent.mkdir(parents=True)
+    script.touch(0o755)
+    (tmp_path / "bwrap").symlink_to("/bin/sh")
+    monkeypatch.setenv("PATH", f"{script.parent}:{tmp_path}:{os.environ['PATH']}")
+    assert REAL.helper() == system
 
 
 @on_linux

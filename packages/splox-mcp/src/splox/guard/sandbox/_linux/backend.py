@@ -1,7 +1,7 @@
 """The `Backend` of Linux."""
 
 import os
-import shutil
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -14,6 +14,7 @@ from .._spec import Confinement, Support
 if TYPE_CHECKING:
     from .._launch import Launch
 
+_OF_THE_SYSTEM = re.compile(r"(/usr|/usr/local|/(nix|gnu)/store/.+|/home/linuxbrew/\.linuxbrew/.+)?/s?bin/bwrap")
 _SETTINGS = (
     *("sys/kernel/random/boot_id", "sys/user/max_user_namespaces", "sys/kernel/unprivileged_userns_clone"),
     *("sys/kernel/apparmor_restrict_unprivileged_userns", "self/attr/current", "self/status"),
@@ -36,7 +37,11 @@ def launch(
 
 
 def helper() -> str | None:
-    return shutil.which("bwrap", path=current().environ.get("PATH", os.defpath))
+    """Only the system's own: it runs unconfined, and confined programs can write some folders of `PATH`."""
+    for folder in os.get_exec_path(current().environ):
+        if os.access(path := f"{folder}/bwrap", os.X_OK) and _OF_THE_SYSTEM.fullmatch(place := os.path.realpath(path)):
+            return place
+    return None
 
 
 def conditions() -> list[object]:

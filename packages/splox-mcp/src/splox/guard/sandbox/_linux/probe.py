@@ -32,7 +32,9 @@ def offers(bwrap: str | None) -> Iterator[Support]:
         for mode in dict.fromkeys([mediates, False]):  # a container or WSL may intercept calls already
             yield offer("bubblewrap", abi, mediates=mode)
     else:
-        yield Support(None, ("Bubblewrap cannot be used: it is not installed.",), fix=_INSTALL)
+        yield Support(
+            None, ("Bubblewrap cannot be used: it is not installed among the system's programs.",), fix=_INSTALL
+        )
     if abi:
         yield offer("landlock", abi, mediates=mediates)
     else:
