@@ -53,7 +53,7 @@ async def test_a_name_that_was_looked_up_stays_a_name_in_the_request(monkeypatch
     monkeypatch.setattr(_proxy, "tunnel", refuse)
     monkeypatch.setattr(_proxy, "upstream_for", lambda *_: "http://proxy.test")
     monkeypatch.setattr(_proxy, "is_public", bool)
-    proxy, asked, label = _proxy.Proxy(["[2001:db8::1]"], None), [], b"2001:db8::1%\r\n\r\n"
+    proxy, asked, label = _proxy.Proxy(["[2001:db8::1]"], print), [], b"2001:db8::1%\r\n\r\n"
     stand_in = proxy._names.answer(bytes(12) + bytes([len(label)]) + label + b"\0\0\1\0\1")[-4:]
     with pytest.raises(_proxy.Refusal):
         await proxy._relay(_proxy.Request(socket.inet_ntoa(stand_in), 443, None), None, None)

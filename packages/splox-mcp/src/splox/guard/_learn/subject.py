@@ -45,7 +45,7 @@ class Subject:
     @staticmethod
     def find(machine: Machine, plugin: str) -> "Subject":
         """`plugin` is the name of a package of the tree, or the path of an author's folder."""
-        if plugin not in (".", "..") and "/" not in plugin and os.sep not in plugin:
+        if plugin not in (".", "..") and "/" not in plugin:
             return Subject(machine, find_package(machine, plugin).name)
         folder = real(machine.path(plugin))
         if known := next((each for each in machine.packages().values() if real(each.path) == folder), None):

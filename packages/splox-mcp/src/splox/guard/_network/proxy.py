@@ -1,7 +1,6 @@
 """The sandbox's only way out: an HTTP proxy that connects to granted hosts and to nothing else."""
 
 import asyncio
-import logging
 import re
 import socket
 from asyncio import StreamReader, StreamWriter
@@ -105,7 +104,7 @@ class Proxy:
     def __init__(
         self,
         grants: Sequence[str],
-        on_blocked: Callable[[Blocked], None] | None,
+        on_blocked: Callable[[Blocked], None],
         *,
         ask: Callable[[Blocked], Future[bool]] | None = None,
         services: Mapping[str, Path] | None = None,
@@ -223,12 +222,10 @@ class Proxy:
         return False
 
     def _block(self, blocked: Blocked) -> Refusal:
-        if self._on_blocked:
-            try:
-                self._on_blocked(blocked)
-            except Exception as error:
-                message = "A blocked connection could not be logged (%s): %s"
-                logging.getLogger("splox").warning(message, error, blocked.reason)
+        try:
+            self._on_blocked(blocked)
+        except Exception as error:
+            warn_once(f"A blocked connection could not be logged ({error}): {blocked.reason}")
         return Refusal(HTTPStatus.FORBIDDEN, blocked.reason)
 
 

@@ -85,9 +85,9 @@ def _named_by(machine: Machine, path: Path) -> Iterator[Path]:
     """Where a link leads, and the hook folders and further configs that a repository's settings name."""
     if os.path.islink(path) and path.name != ".git":  # noqa: PTH114 (never raises)
         yield from _route(path)
-    if path.name == ".git" and (pointer := _text(path)).startswith("gitdir: "):  # a linked work tree or a submodule
+    if path.name == ".git" and (pointer := text_at(path)).startswith("gitdir: "):  # a linked work tree or a submodule
         top, own = path.parent, path.parent / pointer.removeprefix("gitdir: ")
-        unread = [own / "config.worktree", own / _text(own / "commondir") / "config"]
+        unread = [own / "config.worktree", own / text_at(own / "commondir") / "config"]
     elif path.name in GIT_CONFIGS and is_git_folder(path.parent.as_posix()) and os.path.exists(path):  # noqa: PTH110
         top, unread = path.parent.parent if path.parent.name == ".git" else path.parent, [path]
     else:
@@ -98,15 +98,16 @@ def _named_by(machine: Machine, path: Path) -> Iterator[Path]:
         if (place := real(config := unread.pop())) in seen:
             continue
         seen.add(place)
-        for is_hooks, value in _NAMED_PATH.findall(_text(place).replace("\\\n", "")):
+        for is_hooks, value in _NAMED_PATH.findall(text_at(place).replace("\\\n", "")):
             if written := value.strip().replace('"', ""):
                 named = machine.path(written, start=top if is_hooks else config.parent)
                 unread += [] if is_hooks else [named]
                 yield from _route(named)
 
 
-def _text(path: Path) -> str:
-    held = version(path)
+def text_at(path: Path) -> str:
+    """The text of one of git's files, or nothing if there is none. Others may have put anything there."""
+    held = version(real(path))
     return os.fsdecode(held.content or b"").replace("\0", "").strip() if held else ""
 
 

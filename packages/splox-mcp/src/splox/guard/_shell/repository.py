@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from .._paths.code_scan import text_at
 from .._paths.places import real, within
 from ..sandbox._supervisor.code_files import SKIPPED
 
@@ -53,16 +54,16 @@ def git_folders(top: Path) -> list[Path]:
     """
     if (top / ".git").is_dir():
         return [] if (top / ".git").is_symlink() else [top / ".git"]
-    pointer = _text(top / ".git")
+    pointer = text_at(top / ".git")
     if not pointer.startswith("gitdir: "):
         return []
     folder = real(top / pointer.removeprefix("gitdir: "))
     if folder.is_relative_to(top):
         return []
-    if folder.parent.name == "worktrees" and (back := _text(folder / "gitdir")):
+    if folder.parent.name == "worktrees" and (back := text_at(folder / "gitdir")):
         is_ours = real(folder / back) == top / ".git" and (folder.parents[1] / "objects").is_dir()
         return [folder.parents[1]] if is_ours else []
-    settings = (line.partition("=") for line in _text(folder / "config").splitlines())
+    settings = (line.partition("=") for line in text_at(folder / "config").splitlines())
     trees = [real(folder / value.strip()) for key, _, value in settings if key.strip() == "worktree"]
     return [folder] if top in trees and (folder / "objects").is_dir() else []
 
@@ -71,11 +72,3 @@ def enclosing_repository(workspace: Path) -> Path | None:
     """The top of the repository that the workspace is a subfolder of."""
     top = next((folder for folder in (workspace, *workspace.parents) if os.path.lexists(folder / ".git")), workspace)
     return None if top == workspace else top
-
-
-def _text(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return os.fsdecode(file.read(65536)).strip().replace("\0", "")
-    return ""
