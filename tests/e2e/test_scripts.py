@@ -65,6 +65,8 @@ def test_the_page(workspace, capfd):  # noqa: F811
     files = {script.title.removeprefix("sheets/"): script, "skills/sheets/scripts/other.py": other}
     write_plugin(workspace / "sheets", skills=["sheets"], files=files)
     type_in(sample("scripts.md", "install ./sheets"))
+    code = "import openpyxl; print(openpyxl.load_workbook('sums.xlsx').active['C1'].value)"
+    type_in(f'splox plugin exec sheets -- python -c "{code}"')
     assert capfd.readouterr().out.endswith("=SUM(A1:B1)\n")
     exec(sample("scripts.md", "PluginCommand"))
     assert capfd.readouterr().out == "0 []\n"
