@@ -171,7 +171,8 @@ def test_deleting_a_chat_stops_it_and_leaves_nothing_of_it_on_the_machine(rig):
     rig.ok("DELETE", f"/chats/{first['chat_id']}")
 
     wait_until(lambda: rig.http.post("/chats", json={"id": first["chat_id"]}).is_success)  # once it is forgotten
-    assert not records("private word") and not records("sleep 601") and not is_running(pid)
+    assert not records("private word") and not records("sleep 601")
+    wait_until(lambda: not is_running(pid))  # a killed process is listed until its parent has collected it
     assert rig.output(kept) == "Kept." and records("a kept word")
 
 

@@ -21,6 +21,8 @@ def watched(browser, **options):
 
 
 def visit(page, person, place=""):
+    if page.url != "about:blank":  # a page that is still polling would notice the new session, and leave its place
+        page.goto("about:blank")
     page.request.post(f"{person.base_url}/v1/session", data={"token": person.token})
     page.goto(f"{person.base_url}/#/{place}")
 

@@ -8,20 +8,34 @@ from splox.platform._settings import load_settings
 from splox.runtime.protocol import AgentInfo, Asked, Called, Delta, Ended, Inventory, Opened, Returned, Said
 from tests.splox_runtime.page.browsing import MARKUP, button, send, visit
 from tests.splox_runtime.platform.harness import begin_turn, running
+from tests.support.ports import free_port
 from tests.support.waiting import wait_until
+
+COPY_A_PICTURE = """async (texts) => {
+  const canvas = new OffscreenCanvas(2, 2);
+  canvas.getContext("2d");
+  await navigator.clipboard.write([new ClipboardItem({ ...texts, "image/png": canvas.convertToBlob() })]);
+}"""
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_new_chat_streams_its_answer_from_the_picked_model_machine_and_agent(platform, ada, page):
     platform.link(ada.machine("first")).welcome()
-    daemon = platform.link(machine := ada.machine("second"))
-    daemon.send(Inventory(chat_agent="main", agents=[AgentInfo(name="main"), AgentInfo(name="crm/clerk")]))
-    wait_until(lambda: ada.ok("GET", f"/v1/machines/{machine['machine_id']}")["inventory"])
+    daemon = platform.link(ada.machine("second"))
+    daemon.describe(Inventory(chat_agent="main", agents=[AgentInfo(name="main"), AgentInfo(name="crm/clerk")]))
+    page.clock.install()
     visit(page, ada)
     page.get_by_label("Model").select_option("openai:small")
     page.get_by_label("Machine").select_option(label="second")
     page.get_by_label("Agent").select_option("crm/clerk")
+    page.get_by_label("Agent").focus()
+    daemon.describe(
+        Inventory(chat_agent="main", agents=[AgentInfo(name=name) for name in ("main", "crm/clerk", "New")])
+    )
+    page.clock.run_for(4000)
+    expect(page.get_by_label("Agent").locator("option")).to_have_text(["main", "crm/clerk", "New"])
+    expect(page.get_by_label("Agent")).to_be_focused()
     send(page, "Grüße 🌊")
     offer = daemon.offer()
     assert (offer.prompt, offer.model, offer.agent) == ("Grüße 🌊", "openai:small", "crm/clerk")
@@ -71,6 +85,7 @@ def test_calls_sub_agents_approvals_and_stopping_with_text_that_stays_text(platf
         expect(page.locator(place)).to_have_text(MARKUP)
     assert (page.title(), page.locator("main script, main img").count()) == ("(1) Splox", 0)
 
+    button(question, "Allow once").dispatch_event("click", {"detail": 2})  # of a double click on an earlier question
     button(question, "Deny").click()
     assert daemon.offer().answers == {"q": "no"}
     daemon.report(turn, "r2", Returned(call_id="0", text="Refused by the person", outcome="refused"), "sub")
@@ -86,11 +101,13 @@ def test_calls_sub_agents_approvals_and_stopping_with_text_that_stays_text(platf
     expect(page.locator(".settled")).to_have_text(["You denied this", "Not answered"])
     assert daemon.offer().answers["late"] == "no"
 
-    daemon.report(turn, "c3", Called(call_id="1", tool="shell", arguments=json.dumps({"line": "ls; " * 999 + "rm"})))
+    line = "echo \u202e; " + "ls; " * 999 + "rm"
+    daemon.report(turn, "c3", Called(call_id="1", tool="shell", arguments=json.dumps({"line": line})))
+    expect(page.locator(".preview").last).to_contain_text(r"echo \u202e; ls")
     expect(page.locator(".status")).to_contain_text("Running shell")
     daemon.report(turn, "q2", Asked(call_id="1", tool="shell", text="Allow ls; ls; …?"))
     expect(button(page, "Always allow")).to_be_visible()
-    expect(page.locator(".part", has_text="ls; rm")).to_be_visible()
+    expect(page.locator(".part", has_text=r"echo \u202e; ls").filter(has_text="ls; rm")).to_be_visible()
     button(page, "Stop").click()
     assert daemon.offer().cancelled
     daemon.end(turn, "cancelled")
@@ -151,9 +168,40 @@ def test_a_message_whose_reply_was_lost_is_kept_and_arrives_once(platform, ada, 
     assert [turn["prompt"] for turn in ada.ok("GET", f"/v1/chats/{chat}/turns")] == ["Pay the bill"]
 
 
+def test_files_are_pasted_and_dropped_and_are_stored_once_as_they_were_then(platform, ada, page, tmp_path):
+    (daemon := platform.link(ada.machine())).describe(Inventory(takes_files=True))
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    visit(page, ada, f"chats/{(chat := ada.chat())}")
+    message, attached = page.get_by_label("Message"), page.locator(".composer .name")
+    for texts in ({"text/plain": "7", "text/html": "<td>7</td>"}, {}):  # a spreadsheet's cell, then a screenshot
+        message.focus()
+        page.evaluate(COPY_A_PICTURE, texts)
+        page.keyboard.press("ControlOrMeta+V")
+        expect(message).to_have_value("7")
+    expect(attached).to_have_text(["image.png"])
+
+    (notes := tmp_path / "notes.txt").write_text("As dropped")
+    drag = {"items": [], "files": [str(notes), str(tmp_path)], "dragOperationsMask": 1}
+    mouse = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        mouse.send("Input.dispatchDragEvent", {"type": step, "x": 700, "y": 200, "data": drag})  # above the composer
+    expect(page.locator("#toasts")).to_contain_text(f"{tmp_path.name} cannot be read")
+    expect(attached).to_have_text(["image.png", "notes.txt"])
+
+    page.route("**/turns", lambda route: route.abort(), times=1)
+    button(page, "Send").click()
+    expect(page.locator("#toasts")).to_contain_text("cannot be reached")
+    notes.write_text("Edited meanwhile")
+    button(page, "Send").click()
+    picture, text = (ada.get(f"/v1/files/{file.id}").content for file in daemon.offer().files)
+    assert picture.startswith(b"\x89PNG") and text == b"As dropped"
+    with platform.database.transaction() as db:
+        assert len(db.all("SELECT 1 FROM files WHERE chat_id = ?", chat)) == 2
+
+
 def test_the_stream_goes_on_through_a_restart_of_the_platform(page, tmp_path):
     settings = load_settings(current().replace(environ={}), database=str(tmp_path / "platform.db"))
-    with running(settings) as first:
+    with running(settings, port := free_port()) as first:
         ada = first.person()
         machine = ada.machine()
         daemon = first.link(machine)
@@ -169,7 +217,7 @@ def test_the_stream_goes_on_through_a_restart_of_the_platform(page, tmp_path):
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     other.clock.run_for(5000)
     expect(other.locator(".badge.lit")).to_have_text("Unknown")
-    with running(settings, ada.base_url.port) as second:
+    with running(settings, port) as second:
         daemon = second.link(machine)
         daemon.report(turn, "two", Said(text="Two"))
         expect(page.locator(".words")).to_have_text(["One", "Two"])
@@ -194,9 +242,14 @@ def test_on_a_phone_a_long_chat_fits_and_stays_where_it_is_read(platform, ada, p
     assert edges == sorted(edges) and edges[-1] <= 320, "the header's parts overlap"
     scroller.evaluate("box => new Promise(done => { box.onscrollend = done; box.scrollTop = 0 })")
     daemon.report(offer.turn_id, "s2", Said(text="Later"))
+    expect(page.get_by_text("Later")).to_be_attached()
     expect(page.get_by_text("Later")).not_to_be_in_viewport()
     expect(page.get_by_text("First")).to_be_in_viewport()
 
+    button(page, "Menu").click()
+    expect(page.locator("nav")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("nav")).to_be_hidden()
     button(page, "Menu").click()
     page.get_by_label("Search chats").click()
     page.get_by_role("link", name="Machines").click()

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 
 
 def show(platform, ada, page):
-    platform.link(ada.machine()).send(take_inventory(current(), None))
+    platform.link(ada.machine()).describe(take_inventory(current(), None))
     visit(page, ada, "plugins")
     return lambda name: page.get_by_role("region", name=name, exact=True)
 
@@ -82,9 +82,7 @@ def test_calls_and_denials_are_listed_with_the_grant_that_would_allow_them(platf
 
 def test_only_a_result_of_these_files_and_of_the_whole_suite_is_shown(platform, page, model):  # noqa: F811
     def card():
-        shown = show(platform, platform.person(), page)
-        page.reload()
-        return shown("crm")
+        return show(platform, platform.person(), page)("crm")
 
     add_case(plugin := write_package("crm", skills=["refunds"]))
     add_case(plugin, "again")
@@ -121,7 +119,6 @@ def test_a_revoked_plugin_is_no_longer_green(platform, ada, page, team):  # noqa
     team.admin("revoke", team.keys["ada"])
     team.splox("plugin", "sync", code=1)
     card = show(platform, platform.person(), page)
-    page.reload()
     expect(card("tides").locator(".badge.bad")).to_have_text("key revoked")
     expect(card("tides").locator(".notice")).to_contain_text("splox plugin remove tides")
     expect(card("tides").locator(".good")).to_have_count(0)

@@ -62,8 +62,9 @@ def test_a_tab_does_not_act_for_the_person_that_another_tab_signed_in_as(platfor
     bob = platform.person("Bob")
     visit(page, ada, "account")
     button(page, "New token").click()
+    page.keyboard.type("for CI")  # first, since the page's polling may notice the change at any moment
     page.request.post(f"{platform.url}/v1/session", data={"token": bob.token})
-    page.keyboard.type("for CI\n")
+    page.keyboard.press("Enter")
     expect(page.locator("#toasts")).to_contain_text("Another tab has signed this browser in as Bob")
     expect(page.get_by_role("link", name="Bob")).to_be_visible()
     assert "for CI" not in str([person.ok("GET", "/v1/tokens") for person in (ada, bob)])
@@ -113,7 +114,9 @@ def test_a_machine_is_enrolled_by_its_link_and_declined_by_its_code(platform, ad
     expect(page.get_by_role("region")).to_have_count(0)
     assert ada.ok("GET", "/v1/machines") == []
     page.goto(unwanted["confirm_url"])
-    expect(page.locator("main")).to_contain_text("unknown, used, declined or expired")
+    expect(page.locator("main")).to_contain_text("unknown, used, declined or expired. Run splox login again")
+    page.goto(f"{platform.url}/#/chats")
+    expect(page.locator(".welcome")).to_contain_text("Add a machine")
 
 
 def test_plugins_show_what_they_may_do_and_what_they_are_worth(platform, ada, page):
@@ -125,7 +128,7 @@ def test_plugins_show_what_they_may_do_and_what_they_are_worth(platform, ada, pa
         PluginInfo(name="tides", kind="installed", permissions={"read": []}, description=MARKUP, problem="Seal broken"),
         PluginInfo(name="mine", kind="own"),
     ]
-    platform.link(ada.machine()).send(Inventory(plugins=plugins))
+    platform.link(ada.machine()).describe(Inventory(plugins=plugins))
     visit(page, ada, "plugins")
     for name, texts in {
         "crm": ["connect to api.crm.example", "+35 points-2 to +50No clear effect", "With90%Without55%", "12 cases"],

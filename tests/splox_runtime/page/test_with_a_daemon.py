@@ -1,5 +1,6 @@
 """The page, a platform and a daemon, all real, with a scripted model behind them."""
 
+import base64
 import io
 import re
 
@@ -101,6 +102,7 @@ def test_a_wait_is_explained_and_a_retry_goes_on_where_the_turn_failed(rig, page
     expect(page.locator(".words")).to_have_text("Booked.")
     assert (rig.ledger.lines("booked"), rig.model.requests[-1].said("user")) == (["booked"], ["Book"])
     expect(page.locator(".prompt")).to_have_text(["Book"])
+    expect(page.locator("footer")).to_have_count(3)  # the answer shows before its turn has ended
 
     rig.scripts["Wait"] = [Fault(429, "slow down", {"Retry-After": "60"})]
     send(page, "Wait")
@@ -123,8 +125,9 @@ def test_a_wait_is_explained_and_a_retry_goes_on_where_the_turn_failed(rig, page
 
 def test_files_reach_the_model_and_the_tools_and_go_with_their_chat(rig, page):
     Image.new("RGB", (30, 20), "teal").save(picture := io.BytesIO(), "png")
+    Image.new("RGB", (30, 20)).save(pdf := io.BytesIO(), "pdf")
     files = {"chart.png": ("image/png", picture.getvalue()), "../tides ü.csv": ("text/csv", "\ufeffhigh,🌊".encode())}
-    files |= {"data.bin": ("", b"\0\1"), "wrong.txt": ("text/plain", b"no")}
+    files |= {"data.bin": ("", b"\0\1"), "scan": ("", pdf.getvalue()), "wrong.txt": ("text/plain", b"no")}
     page.locator("input[type=file]").set_input_files(
         [{"name": name, "mimeType": kind, "buffer": content} for name, (kind, content) in files.items()]
     )
@@ -136,7 +139,8 @@ def test_files_reach_the_model_and_the_tools_and_go_with_their_chat(rig, page):
     send(page, "Look")
     expect(page.locator(".words")).to_have_text("high,🌊")
     parts = rig.model.requests[-1].messages[-3]["content"]
-    assert [part["type"] for part in parts] == ["text", "text", "image_url", "text", "text"]
+    assert [part["type"] for part in parts] == ["text", "text", "image_url", "text", "text", "text", "file"]
+    assert parts[6]["file"]["file_data"] == f"data:application/pdf;base64,{base64.b64encode(pdf.getvalue()).decode()}"
     assert parts[3]["text"].endswith("\nhigh,🌊") and "has 2 bytes, and is not shown" in parts[4]["text"]
     expect(page.get_by_role("img", name="chart.png")).to_have_js_property("naturalWidth", 30)
     with page.expect_download() as download:

@@ -134,6 +134,11 @@ class Daemon:
         self.send(Report(number=number, turn_id=turn, key=key, event=event, conversation=conversation))
         assert self.next(Ack).number == number
 
+    def describe(self, inventory):
+        """Send an inventory, and wait until it is stored, which a report after it shows."""
+        self.send(inventory)
+        self.report("no turn", "any", Ended(outcome="done"))
+
     def end(self, turn, outcome="done", **fields):
         self.report(turn, "ended", Ended(outcome=outcome, **fields))
 

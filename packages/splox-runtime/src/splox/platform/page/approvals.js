@@ -21,7 +21,9 @@ const detail = ({ name, text, kind }) =>
 
 export function question(event) {
   const { heading, details, reach } = cardOf(event);
-  const reply = (answer) => () => api("POST", ["turns", event.turn_id, "answers"], { question: event.key, answer });
+  // The second half of a double click may land on the next question, which has moved under the pointer.
+  const reply = (answer) => (click) =>
+    click.detail < 2 && api("POST", ["turns", event.turn_id, "answers"], { question: event.key, answer });
   const lasting = Object.keys(LASTING).filter((answer) => answer in reach);
   const element = h("div.question", { role: "group", "aria-label": "Approval" },
     h("div.asked", icon("shield"), h("strong", heading)),

@@ -2,73 +2,64 @@
 
 import { announce, api, follow, get, keepFresh, newId } from "./api.js";
 import { composer } from "./composer.js";
-import { ask, badge, fill, h, iconButton, logo, notice, select } from "./dom.js";
+import { ask, badge, fill, h, iconButton, logo, notice, redraw, select } from "./dom.js";
 import { howToEnrol } from "./enrol.js";
 import { upload } from "./files.js";
-import { presence } from "./machines.js";
+import { machinesInDetail, presence } from "./machines.js";
 import { Transcript } from "./transcript.js";
 
 export async function newChatView({ signal }) {
-  const models = await get("models");
+  const [models, limits] = await Promise.all([get("models"), get("limits")]);
   const [pickers, hint] = [h("span.pickers"), h("div.stack")];
   const ids = new Map();
-  let machine;
-  let agents;
+  let place = {};
 
-  async function choose(chosen) {
-    [machine, agents] = [chosen, null];
-    fill(hint, !chosen ? howToEnrol() : !chosen.online && away(chosen));
-    const inventory = chosen && (await get(["machines", chosen.id])).inventory;
-    if (machine !== chosen || !inventory) return;
-    if (inventory.problem) hint.append(notice(inventory.problem));
-    if (inventory.agents.length < 2) return;
-    const others = inventory.agents.filter(({ name }) => name !== inventory.chat_agent).map(({ name }) => [name, name]);
-    agents = pickers.appendChild(select("Agent", [["", inventory.chat_agent ?? "Default agent"], ...others]));
-  }
+  const load = async () =>
+    (await machinesInDetail()).map(({ id, name, online, inventory }) =>
+      ({ id, name, online, agents: inventory?.agents ?? [], own: inventory?.chat_agent, problem: inventory?.problem }));
 
-  function showMachines(machines) {
-    const first = machines.find(({ id }) => id === machine?.id) ?? machines.find(({ online }) => online) ?? machines[0];
-    const picker = select("Machine", machines.map(({ id, name }) => [id, name]), first?.id);
-    picker.addEventListener("change", () => {
-      agents?.remove();
-      choose(machines[picker.selectedIndex]);
-    });
-    fill(pickers, machines.length > 1 && picker);
-    choose(first);
+  function show(machines, id = place.machine_id) {
+    const machine = machines.find((one) => one.id === id) ?? machines.find(({ online }) => online) ?? machines[0];
+    if (machine?.id !== place.machine_id) place = { machine_id: machine?.id };
+    if (!machine) return [fill(pickers), fill(hint, howToEnrol())];
+    const names = new Set([...machine.agents.map(({ name }) => name), place.agent]);
+    const others = [...names].filter((name) => name && name !== machine.own).map((name) => [name, name]);
+    const agents = [["", machine.own ?? "Default agent"], ...others];
+    const choices = machines.map(({ id, name }) => [id, name]);
+    redraw(pickers,
+      choices.length > 1 && select("Machine", choices, machine.id, (picked) => show(machines, picked)),
+      agents.length > 1 && select("Agent", agents, place.agent, (picked) => (place.agent = picked || undefined)),
+    );
+    fill(hint, !machine.online && away(machine), machine.problem && notice(machine.problem));
   }
 
   async function send(turn) {
-    const place = { machine_id: machine?.id, agent: agents?.value || null };
     // A second try finds the chat that the first one made.
     const key = JSON.stringify(place);
     if (!ids.has(key)) ids.set(key, newId());
     const chat = await api("POST", "chats", { id: ids.get(key), ...place });
     await sendTurn(chat.id, turn);
     localStorage.setItem("model", turn.model);
-    location.hash = `#/chats/${chat.id}`;
+    if (!signal.aborted) location.hash = `#/chats/${chat.id}`;
   }
 
-  await keepFresh(briefMachines, showMachines, signal);
+  await keepFresh(load, (machines) => show(machines), signal);
   // The platform lists a pick once it has answered, so a mistyped one never becomes the default.
   const model = models.models.find((name) => name === localStorage.getItem("model"));
-  const box = composer({ draftKey: "draft", models, model, pickers, send });
+  const box = composer({ draftKey: "draft", models, model, limits, pickers, send, signal });
   return h("div.scroll.centre", h("div.welcome", logo(), h("h1", "What shall we work on?"), box.element, hint));
 }
 
 export async function chatView({ id, signal }) {
-  const [chat, models] = await Promise.all([get(["chats", id]), get("models")]);
+  const [chat, models, limits] = await Promise.all([get(["chats", id]), get("models"), get("limits")]);
   const transcript = new Transcript(() => box.model(), signal);
   const [title, place, hint] = [h("h1", chat.title || "New chat"), h("span.row"), h("div")];
   const link = Object.assign(notice("Reconnecting to the platform…", "warn"), { hidden: true });
   const scroller = h("div.scroll", transcript.element);
   const toEnd = stickToEnd(scroller, transcript.element, signal);
-  const box = composer({
-    draftKey: `draft:${id}`,
-    models,
-    model: chat.model,
-    send: (turn) => sendTurn(id, turn).then(toEnd),
-    stop: () => api("POST", ["turns", transcript.current, "cancel"]),
-  });
+  const send = (turn) => sendTurn(id, turn).then(toEnd);
+  const stop = () => api("POST", ["turns", transcript.current, "cancel"]);
+  const box = composer({ draftKey: `draft:${id}`, models, model: chat.model, limits, send, stop, signal });
 
   function onEvent(event) {
     transcript.add(event);
@@ -98,17 +89,14 @@ export async function chatView({ id, signal }) {
 
   const onGone = () => location.replace("#/");
   follow(id, { onEvent, onGone, onLink: (up) => (link.hidden = up) }, signal);
-  await keepFresh(briefMachines, showMachine, signal);
+  await keepFresh(() => get("machines"), showMachine, signal);
   const actions = [iconButton("pencil", "Rename chat", rename), iconButton("trash", "Delete chat", remove)];
   return h("div.chat", h("header", title, place, actions), scroller, h("div.dock", link, hint, box.element));
 }
 
 async function sendTurn(chatId, { files, ...turn }) {
-  return api("POST", ["chats", chatId, "turns"], { ...turn, files: await upload(chatId, files) });
+  return api("POST", ["chats", chatId, "turns"], { ...turn, files: await upload(chatId, turn.id, files) });
 }
-
-/** Without the times of heartbeats, which would redraw the pickers under a person's hand. */
-const briefMachines = async () => (await get("machines")).map(({ id, name, online }) => ({ id, name, online }));
 
 const away = ({ name }) => notice(`${name} is offline. Messages wait until it is back.`, "warn");
 

@@ -1,20 +1,19 @@
 // Where a person writes a prompt, adds files, picks its model, and stops a turn.
 
 import { newId } from "./api.js";
-import { ask, button, fill, h, icon, select } from "./dom.js";
+import { ask, button, h, icon, select } from "./dom.js";
 import { tray } from "./files.js";
 
 const DEFAULT_MODEL = "splox:default";
 const OTHER = "";
 
 /** `send({id, prompt, model, files})` and `stop()` may fail. What was typed stays in this tab until it has been sent. */
-export function composer({ draftKey, models, model, pickers, send, stop }) {
-  const element = h("div.composer");
+export function composer({ draftKey, models, model, limits, pickers, send, stop, signal }) {
   const input = h("textarea", { rows: 1, "aria-label": "Message", placeholder: "Ask for anything…" });
   const picker = modelPicker(models, model ?? DEFAULT_MODEL);
   const sender = Object.assign(button(icon("send"), submit, "primary.round"), { ariaLabel: "Send" });
   const stopper = Object.assign(button(icon("stop"), stop, "round"), { ariaLabel: "Stop", title: "Stop", hidden: true });
-  const attached = tray(element, changed);
+  const attached = tray(limits.file_bytes, changed, signal);
   let attempt = null;
 
   async function submit() {
@@ -43,14 +42,14 @@ export function composer({ draftKey, models, model, pickers, send, stop }) {
   });
   changed();
   const tools = h("div.tools", attached.button, h("div.pickers", picker, pickers), stopper, sender);
-  fill(element, attached.element, input, tools);
+  const element = h("div.composer", attached.element, input, tools);
   return { element, model: () => picker.value, showStop: (shown) => (stopper.hidden = !shown) };
 }
 
 function modelPicker({ models, providers }, chosen) {
   const named = [...new Set([...models, chosen])].filter((name) => name !== DEFAULT_MODEL);
   const options = [[DEFAULT_MODEL, "Default model"], ...named.map((name) => [name, name]), [OTHER, "Another model…"]];
-  const picker = select("Model", options, chosen);
+  const picker = select("Model", options, chosen, onPick);
   const text = `Write it as provider:name. This platform's providers are: ${providers.join(", ") || "none"}.`;
 
   function fault(name) {
@@ -61,8 +60,8 @@ function modelPicker({ models, providers }, chosen) {
     return isKnown ? "" : `This platform has no provider ${provider}.`;
   }
 
-  picker.addEventListener("change", async () => {
-    if (picker.value === OTHER) {
+  async function onPick(picked) {
+    if (picked === OTHER) {
       picker.value = chosen;
       const name = await ask("Another model", { text, value: "", verb: "Use it", fault });
       const isNew = name && ![...picker.options].some(({ value }) => value === name);
@@ -70,6 +69,7 @@ function modelPicker({ models, providers }, chosen) {
       picker.value = name || chosen;
     }
     chosen = picker.value;
-  });
+  }
+
   return picker;
 }

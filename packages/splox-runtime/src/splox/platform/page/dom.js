@@ -27,7 +27,7 @@ export function redraw(element, ...content) {
   const folds = new Map(all("details").map((fold) => [identity(fold), fold.open]));
   fill(element, content);
   for (const fold of all("details")) fold.open = folds.get(identity(fold)) ?? fold.open;
-  all("a, button, summary").find((part) => identity(part) === focused)?.focus({ preventScroll: true });
+  all("a, button, select, summary").find((part) => identity(part) === focused)?.focus({ preventScroll: true });
 }
 
 const ICONS = {
@@ -76,7 +76,7 @@ export const sheet = (title, lead, ...content) =>
   h("div.scroll", h("div.sheet", h("h1", title), h("p.lead", lead), content));
 
 export function toast(text) {
-  const element = h("p", text);
+  const element = h("p", phrase(text));
   document.getElementById("toasts").replaceChildren(element);
   setTimeout(() => element.remove(), 8000);
 }
@@ -84,11 +84,11 @@ export function toast(text) {
 /** A button that cannot be pressed again while `act` runs, and that tells of a failure. */
 export function button(label, act, style = "plain") {
   const element = h(`button.${style}`, { type: "button" }, label);
-  element.addEventListener("click", async () => {
+  element.addEventListener("click", async (event) => {
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
     try {
-      await act();
+      await act(event);
     } catch (error) {
       toast(error.message);
     } finally {
@@ -137,9 +137,9 @@ export function ask(title, { text, value, verb, style = "primary", fault = () =>
   );
 }
 
-export function select(label, options, chosen) {
+export function select(label, options, chosen, onPick) {
   const choices = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("select", { "aria-label": label, title: label }, choices);
+  return h("select", { "aria-label": label, title: label, onchange: ({ target }) => onPick(target.value) }, choices);
 }
 
 export const table = (head, rows) =>

@@ -1,6 +1,6 @@
 // The files of a prompt: chosen in the composer, and shown in the chat.
 
-import { api, get, newId } from "./api.js";
+import { api } from "./api.js";
 import { fill, h, icon, iconButton, toast } from "./dom.js";
 
 const MOST = 10;
@@ -9,19 +9,23 @@ const SHOWN = /^image\/(png|jpeg|gif|webp)$/;
 const size = (bytes) =>
   bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)} KiB` : `${Number((bytes / 2 ** 20).toFixed(1))} MiB`;
 
-/** The files that wait to be sent. They come from a button, from the clipboard, or by a drop on `target`. */
-export function tray(target, onChange) {
+/** The files that wait to be sent. They come from a button, from the clipboard, or by a drop anywhere on the page. */
+export function tray(largest, onChange, signal) {
   const element = h("div.files");
   const chooser = h("input", { type: "file", multiple: true, hidden: true });
   let waiting = [];
 
-  async function add(files) {
-    const { file_bytes } = await get("limits");
-    for (const file of files) {
-      if (file.size > file_bytes) toast(`${file.name} has ${size(file.size)}. A file can have ${size(file_bytes)}.`);
-      else if (waiting.length === MOST) toast(`A message can have ${MOST} files.`);
-      else show([...waiting, file]);
-    }
+  function add(file) {
+    if (file.size > largest) return toast(`${file.name} has ${size(file.size)}. A file can have ${size(largest)}.`);
+    if (waiting.length === MOST) return toast(`A message can have ${MOST} files.`);
+    // It is copied now, since a browser refuses to read a file that has changed after it was chosen.
+    const content = file.arrayBuffer().then((bytes) => new Blob([bytes], { type: file.type }));
+    const entry = { name: file.name, size: file.size, content };
+    show([...waiting, entry]);
+    content.catch(() => {
+      remove([entry]);
+      toast(`${file.name} cannot be read. If it is a folder, attach its files.`);
+    });
   }
 
   function show(files) {
@@ -36,29 +40,28 @@ export function tray(target, onChange) {
   function take(event, files) {
     if (!files.length) return;
     event.preventDefault();
-    add([...files]).catch((error) => toast(error.message));
+    for (const file of files) add(file);
   }
 
   chooser.addEventListener("change", (event) => {
     take(event, chooser.files);
     chooser.value = "";
   });
+  const on = (name, listener) => addEventListener(name, listener, { signal });
   // Spreadsheets copy a picture of the cells along with their text.
-  target.addEventListener("paste", (event) => {
-    if (!event.clipboardData.getData("text/plain")) take(event, event.clipboardData.files);
-  });
-  target.addEventListener("drop", (event) => take(event, event.dataTransfer.files));
-  target.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  const isRichText = ({ types }) => types.includes("text/plain") && types.includes("text/html");
+  on("paste", (event) => isRichText(event.clipboardData) || take(event, event.clipboardData.files));
+  on("drop", (event) => take(event, event.dataTransfer.files));
+  on("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
   const button = [iconButton("clip", "Attach files", () => chooser.click()), chooser];
   return { element, button, remove, files: () => waiting };
 }
 
-/** Put files into a chat, and give their ids. */
-export async function upload(chatId, files) {
-  const ids = [];
-  for (const file of files) {
-    const address = `chats/${encodeURIComponent(chatId)}/files/${newId()}?name=${encodeURIComponent(file.name)}`;
-    ids.push((await api("PUT", address, file)).id);
+/** Put a turn's files into a chat, and give their ids. A second try has the same ids, so none is stored twice. */
+export async function upload(chatId, turnId, files) {
+  const ids = files.map((_, index) => `${chatId.slice(0, 32)}${turnId}${index}`);
+  for (const [index, { name, content }] of files.entries()) {
+    await api("PUT", `chats/${chatId}/files/${ids[index]}?name=${encodeURIComponent(name)}`, await content);
   }
   return ids;
 }

@@ -4,7 +4,9 @@ import { api, get, keepFresh } from "./api.js";
 import { ask, badge, count, h, iconButton, notice, redraw, sheet, table, when } from "./dom.js";
 import { howToEnrol } from "./enrol.js";
 
-export const machinesInDetail = async () => Promise.all((await get("machines")).map(({ id }) => get(["machines", id])));
+/** Without the time of a linked machine's heartbeat, which would redraw a view under the person's hand. */
+const inDetail = ({ id }) => get(["machines", id]).then((one) => (one.online ? { ...one, seen_at: null } : one));
+export const machinesInDetail = async () => Promise.all((await get("machines")).map(inDetail));
 
 export async function machinesView({ signal }) {
   const list = h("div.stack");

@@ -5,7 +5,7 @@ import { actAs, api, get, news } from "./api.js";
 import { approvalsView } from "./approvals.js";
 import { appsView } from "./apps.js";
 import { chatView, newChatView } from "./chat.js";
-import { ask, button, empty, fill, h, iconButton, toast } from "./dom.js";
+import { ask, button, empty, fill, h, iconButton, phrase, toast } from "./dom.js";
 import { enrolView } from "./enrol.js";
 import { machinesView } from "./machines.js";
 import { pluginsView } from "./plugins.js";
@@ -16,8 +16,8 @@ const VIEWS = new Map([
   ["account", accountView],
   ["approvals", approvalsView],
   ["apps", appsView],
-  ["chats", chatView],
-  ["enrol", enrolView],
+  ["chats/:id", chatView],
+  ["enrol/:id", enrolView],
   ["machines", machinesView],
   ["plugins", pluginsView],
 ]);
@@ -53,6 +53,7 @@ function leave() {
   visit?.abort();
   session = main = null;
   actAs(null);
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }
 
 function showSignIn(problem) {
@@ -62,7 +63,7 @@ function showSignIn(problem) {
 }
 
 const failure = (error, retry) =>
-  h("div.scroll.centre", empty("That did not work", error.message), button("Try again", retry));
+  h("div.scroll.centre", empty("That did not work", phrase(error.message)), button("Try again", retry));
 
 async function route() {
   visit?.abort();
@@ -72,7 +73,7 @@ async function route() {
   let view;
   try {
     const place = { id: decodeURIComponent(id), query: new URLSearchParams(query), signal };
-    view = await (VIEWS.get(name) ?? newChatView)(place);
+    view = await (VIEWS.get(id ? `${name}/:id` : name) ?? newChatView)(place);
   } catch (error) {
     view = failure(error, route);
   }
@@ -104,6 +105,7 @@ async function start() {
 }
 
 addEventListener("hashchange", () => (main && !location.hash.startsWith("#token=") ? route() : start()));
+addEventListener("keydown", ({ key }) => key === "Escape" && root.classList.remove("menu-open"));
 news.addEventListener("signed-out", () => {
   if (!session) return;
   sessionStorage.clear();
@@ -112,7 +114,6 @@ news.addEventListener("signed-out", () => {
 news.addEventListener("switched", async () => {
   if (!session) return;
   sessionStorage.clear();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   history.replaceState(null, "", "#/");
   await enter().then(({ name }) => toast(`Another tab has signed this browser in as ${name}.`), start);
 });

@@ -7,12 +7,9 @@ import { machinesInDetail } from "./machines.js";
 
 export async function pluginsView({ signal }) {
   const list = h("div.stack");
-  const load = async () =>
-    (await machinesInDetail()).map(({ id, name, inventory }) =>
-      ({ id, name, plugins: inventory?.plugins ?? [], problem: inventory?.problem }));
   function show(machines) {
-    const having = machines.filter(({ plugins, problem }) => plugins.length || problem);
-    const cards = having.map(({ id, name, plugins, problem }) => [
+    const having = machines.filter(({ inventory }) => inventory?.plugins.length || inventory?.problem);
+    const cards = having.map(({ id, name, inventory: { plugins, problem } }) => [
       machines.length > 1 && h("h3", `On ${name}`),
       problem && notice(problem),
       plugins.map((plugin) => card(plugin, id, problem)),
@@ -20,7 +17,7 @@ export async function pluginsView({ signal }) {
     const none = empty("No plugins yet", "Add one on a machine with ", h("code", "splox plugin install"), ".");
     redraw(list, having.length ? cards : none);
   }
-  await keepFresh(load, show, signal);
+  await keepFresh(machinesInDetail, show, signal);
   return sheet("Plugins", "What each one may do, what it did, and what it is worth.", list);
 }
 

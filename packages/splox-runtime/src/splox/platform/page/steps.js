@@ -5,13 +5,16 @@ import { badge, fill, h, icon } from "./dom.js";
 
 const SHORT = 1000;
 
+/** The marks that reorder text are spelled out, or a command could be made to read as another. */
+const inOrder = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (one) => `\\u${one.charCodeAt().toString(16)}`);
+
 /** A line that unfolds. */
 export function fold(symbol, name, preview, state, ...content) {
-  const line = [icon("chevron"), symbol && icon(symbol), h("span.name", name), h("span.preview", preview.slice(0, 300))];
-  return h("details.fold", h("summary", line, state), content);
+  const line = [h("span.name", name), h("span.preview", inOrder(preview.slice(0, 300)))];
+  return h("details.fold", h("summary", icon("chevron"), symbol && icon(symbol), line, state), content);
 }
 
-const part = (label, text) => h("div.part", h("h4", label), codeBlock(text, label === "command" ? "bash" : ""));
+const part = (label, text) => h("div.part", h("h4", label), codeBlock(inOrder(text), label === "command" ? "bash" : ""));
 
 const MARKS = {
   running: () => h("span.spinner", { role: "img", "aria-label": "Running" }),
