@@ -135,11 +135,13 @@ def test_a_wrong_call_gets_one_line(arguments, code, said):
     assert result.exit_code == code and said in result.stderr and result.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("arguments", [["up"], ["login", "http://127.0.0.1:9"], ["run", "--remote", "Hello"]])
-def test_a_turns_process_cannot_act_as_the_person(arguments, monkeypatch):
+@pytest.mark.parametrize(
+    "line", ["up", "login http://127.0.0.1:9", "run --remote Hello", "platform user add Eve", "platform local --port 0"]
+)
+def test_a_turns_process_cannot_act_as_the_person(line, monkeypatch):
     monkeypatch.setenv("SPLOX_TURN_ID", "turn")
 
-    assert "A person must do it" in splox(*arguments).stderr
+    assert "A person must do it" in splox(*line.split()).stderr
 
 
 @pytest.fixture

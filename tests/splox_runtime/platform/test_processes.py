@@ -36,8 +36,8 @@ def test_a_machine_linked_to_one_process_serves_a_chat_on_the_other_and_outlives
     with ExitStack() as stack:
         children = [stack.enter_context(process("serve", "--database", database)) for _ in range(2)]
         one, two = (Remote(child.line(), stack) for child in children)
-        login = set_up_local(load_settings(database=database))
-        machine, ada = vars(login), two.client(login.token)
+        token, login = set_up_local(load_settings(database=database))
+        machine, ada = vars(login), two.client(token)
         daemon = one.link(machine)
         daemon.welcome()
         chat = ada.chat()
@@ -80,7 +80,7 @@ def test_a_machine_linked_to_one_process_serves_a_chat_on_the_other_and_outlives
 
 
 def test_the_platform_of_splox_up_is_healthy_once_its_machine_is_linked(monkeypatch):
-    earlier = set_up_local(load_settings())
+    _, earlier = set_up_local(load_settings())
     monkeypatch.setenv("SPLOX_MACHINE_TOKEN", earlier.machine_token)
     with ExitStack() as stack:
         said = json.loads(stack.enter_context(process("local")).line())
@@ -94,7 +94,7 @@ def test_the_platform_of_splox_up_is_healthy_once_its_machine_is_linked(monkeypa
         assert person.get("/healthz").status_code == 200
         assert person.ok("GET", "/v1/models") == {"default": None, "models": ["local"], "providers": []}
 
-        renewed = set_up_local(load_settings())  # as after machine.json was lost
+        _, renewed = set_up_local(load_settings())  # as after machine.json was lost
         assert renewed.machine_id == earlier.machine_id
         assert daemon.closed().code == Close.REFUSED
 

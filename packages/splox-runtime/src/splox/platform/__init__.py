@@ -9,7 +9,10 @@ __all__ = ["create_app"]
 
 
 def create_app() -> "ASGIApp":
-    """The platform as `splox platform serve` would run it, for an ASGI server of your own."""
+    """The platform as `splox platform serve` would run it, for an ASGI server of your own.
+
+    It must run the lifespan, take WebSocket frames of 16 MiB, and limit its wait at shutdown: event streams never end.
+    """
     from splox.runtime._extra import require_platform
 
     require_platform()

@@ -20,7 +20,12 @@ from ._link.builds import running_version, start_newest
     help="Keep turns in this Postgres, and share them with the machine's other workers. Default: SQLite in SPLOX_HOME.",
 )
 @click.option(
-    "--turns", metavar="COUNT", type=click.IntRange(min=1), default=500, show_default=True, help="How many run at once."
+    "--turns",
+    metavar="COUNT",
+    type=click.IntRange(min=1),
+    default=500,
+    show_default=True,
+    help="How many run at once, paused ones included.",
 )
 @click.option(
     "--workspace",
@@ -35,7 +40,9 @@ def main(database_url: str | None, turns: int, workspace: Path | None, check: bo
 
     \b
     Exit codes:
-       0  SIGTERM, or another process took the link
+       0  SIGTERM or Ctrl-C, or another daemon took over
+       1  the tree, the database or the platform's version is unusable
+       2  the call or a setting is wrong
        3  the token was refused
       75  a new build is installed: start it again
     """

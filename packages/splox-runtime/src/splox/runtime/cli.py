@@ -46,6 +46,8 @@ def up(port: int, as_json: bool) -> None:
 def login(url: str, name: str | None, as_json: bool) -> None:
     """Enrol this machine with the platform at URL, by a code that you confirm on its page.
 
+    A second login keeps the machine and its chats, so on a copy of a machine delete SPLOX_HOME/machine.json first.
+
     \b
         splox login https://splox.example.com
         python -m splox.runtime

@@ -104,7 +104,10 @@ async def disconnect_app(connection_id: str, here: Here, apps: Apps, caller: Per
 @router.get("/mcp/apps/{name}", response_class=Response, operation_id="resume_app_call")
 @router.delete("/mcp/apps/{name}", response_class=Response, operation_id="end_app_session")
 async def call_app(name: str, request: Request, here: Here, apps: Apps, caller: OutsideShell) -> Response:
-    """MCP's streamable HTTP transport, on the caller's account. `name` is an integration or a connection's id."""
+    """MCP's streamable HTTP transport, on the caller's account. `name` is an integration or a connection's id.
+
+    When the app is not connected, the answer is 403, with the link in `Splox-Authorize-Url`.
+    """
     if request.method == "GET" and "last-event-id" not in request.headers:
         # MCP lets a server offer no open-ended stream, and one would outlive the grant that opened it.
         return refusal(Problem(405, "A GET only resumes an answer."), {"Allow": "POST, DELETE"})

@@ -40,7 +40,15 @@ router = APIRouter(tags=["gateway"], lifespan=_lifespan)
 @router.post("/llm/{provider}/{path:path}", response_class=Response, operation_id="call_model")
 @router.get("/llm/{provider}/{path:path}", response_class=Response, operation_id="list_provider_models")
 async def relay(provider: str, path: str, request: Request) -> Response:
-    """The provider's own API. Give its SDK `/v1/llm/{provider}` as base URL, and a token or a grant as key."""
+    """The provider's own API. Give its SDK `/v1/llm/{provider}` as base URL, and a token or a grant as key.
+
+    Besides the list of models, it serves:
+
+    - `openai`: `chat/completions`, `completions`, `embeddings`, and `responses` with `compact` and `input_tokens`, but
+      without `background`, `previous_response_id`, `conversation` or item references.
+    - `anthropic`: `v1/messages`, and its `count_tokens`.
+    - `google`: `generateContent`, `streamGenerateContent`, `countTokens`, `embedContent`, `batchEmbedContents`.
+    """
     here, caller = platform_of(request), caller_of(request)
     call = apis.plan(_provider(here, provider), request.method, path, await request.body())
     budgeted = bool(call.flavor) and (caller.budget_usd is not None or caller.budget_tokens is not None)
@@ -85,7 +93,8 @@ def _provider(here: Platform, name: str) -> Provider:
     if provider := here.settings.providers.get(name):
         return provider
     known = ", ".join(here.settings.providers) or "none"
-    raise Problem(404, f"The platform has no key for the provider {name[:50]!r}. It has: {known}.")
+    fix = "Its operator adds others under `providers` in platform.yaml."
+    raise Problem(404, f"The platform has no key for the provider {name[:50]!r}. It has: {known}. {fix}")
 
 
 def _check_budget(db: Transaction, caller: Caller, call: apis.Call) -> None:

@@ -52,7 +52,7 @@ async def sign_in(body: SignIn, here: Here, request: Request, response: Response
     """Trade a person's token for a cookie. Revoking the token ends the session."""
     caller = await here.identify(body.token.strip())
     if not caller or caller.kind != "person":
-        raise Problem(401, "This token is unknown, revoked or expired. The operator runs: splox platform user token")
+        raise Problem(401, "This token is unknown, revoked or expired. `splox platform user token NAME` makes one.")
     seconds = people.SESSION_SECONDS
     session = await here.database.write(
         people.issue_token, caller.person_id, "browser session", seconds=seconds, parent_id=caller.token_id
@@ -110,7 +110,11 @@ async def get_limits(here: Here, caller: Anyone) -> Limits:
 async def get_usage(
     here: Here, caller: Person, month: Annotated[str | None, Query(pattern=r"^[0-9]{4}-[0-9]{2}$")] = None
 ) -> Month:
-    """One month's usage, by model. `estimated` counts the requests for which the provider gave no final figures."""
+    """One month's usage, by model. `estimated` counts the replies without final figures, at four bytes a token.
+
+    List prices heed caching, long prompts, and the reply's `service_tier` or `speed`. Anthropic's compaction, advisors
+    and fallback attempts count too, even unbilled ones, at their own model's price or else that of the one asked for.
+    """
     month = month or usage.month_of(time.time())
     spent = await here.database.read(usage.spending, caller.person_id, month)
     models = await here.database.read(usage.by_model, caller.person_id, month)
