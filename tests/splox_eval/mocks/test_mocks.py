@@ -70,6 +70,17 @@ def test_a_broken_expectation_aborts_the_run(crm, model, wanted, good, bad):
     assert json.dumps(bad) in evaluated.run["aborted"]["reason"]
 
 
+def test_a_secret_in_a_mocks_call_stays_out_of_the_results(crm, model, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", secret := "c4f1e0a97b3d4e6f8a21")
+    mock(crm, {"find.md": page({"type": "agent", "expect": {"query": "string"}}, "You hold two customers.")})
+    add_case(crm)
+    model.script(call("crm__find", query=secret), '{"result": "Two"}', "30 days", call("crm__find", query=[secret]))
+    folder = Evaluated(crm, "--runs", 2, "--ablation", "none", "-j", 1).folder
+    texts = {path.name: path.read_text() for path in folder.rglob("*.*")}
+    assert any(folder.glob("mock-recordings/*/*")) and '"aborted"' in texts["runs.jsonl"]
+    assert [name for name, text in texts.items() if secret in text] == []
+
+
 def test_a_mock_belongs_to_the_arms_that_have_its_server(crm, model):
     mock(crm, {"find.md": "Found."})
     write(crm / "evals/mocks/tracker", {"file_issue.md": "Filed."})

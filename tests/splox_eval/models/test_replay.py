@@ -92,6 +92,19 @@ def test_a_replay_makes_as_many_runs_as_were_recorded(plugin, model, offline, tm
     assert (replayed.code, scores(replayed)["with"]) == (0, [1])
 
 
+def test_a_recording_of_some_cases_does_not_relabel_the_others(plugin, model, offline, tmp_path):
+    add_case(plugin)
+    add_case(plugin, "judged", graders={"kind": {"type": "llm", "criteria": "Kind."}})
+    model.script(lambda request: verdict(True) if is_judging(request) else "30 days")
+    once(plugin, "--record", tmp_path / "tape", "--judge-model", "openai-chat:judge")
+    again = ("--record", tmp_path / "tape", "--cases", "window")
+    assert "with openai-chat:scripted, not openai-chat:new" in refusal(plugin, *again, "--model", "openai-chat:new")
+    once(plugin, *again)
+    offline()
+    replayed = once(plugin, "--replay", tmp_path / "tape")
+    assert (replayed.code, replayed.result["suite"]["judgeModel"]) == (0, "openai-chat:judge")
+
+
 def test_results_that_lie_in_the_plugin_are_warned_of(plugin, model):
     add_case(plugin)
     model.script(by_step("30 days"))

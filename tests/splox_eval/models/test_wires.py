@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splox.eval._models.endpoint import PROVIDERS, as_counted
-from splox.eval._models.wires import Call, Unfinished
+from splox.eval._models.wires.base import Call, Unfinished
 from tests.splox_eval.drivers.provider import TOKENS, events
 from tests.support.wires import Reply, encoded
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from splox.eval._reports.text import figure
 from splox.machine import current
 from tests.splox_eval.suites import (
     RIGHT,
@@ -13,6 +14,7 @@ from tests.splox_eval.suites import (
     SKILL_USED,
     Evaluated,
     add_case,
+    checked,
     is_judging,
     once,
     reads_the_skill,
@@ -65,6 +67,23 @@ def test_a_failing_grader_that_is_not_scored_is_named(plugin, model):
     add_case(plugin, graders={"right": RIGHT, "read": SKILL_USED})
     model.script(by_step("30 days"))
     assert everywhere(Evaluated(plugin), "The grader read of window, which is not scored, failed in 3 of 3 runs.")
+
+
+def test_every_grader_counts_in_a_case_that_has_one_arm(plugin):
+    history = {"case.yaml": "context: {history_file: h.jsonl}", "h.jsonl": '{"role": "user", "content": "Hello"}'}
+    add_case(plugin, graders={"right": RIGHT, "used": SKILL_USED}, files=history)
+    for flags, is_scored in [((), True), (("--ablation", "with-without"), False)]:
+        assert checked(plugin, *flags)["window"]["graders"][1]["scored"] == is_scored
+
+
+def test_equal_scores_in_thirds_are_not_worse(plugin, model):
+    add_case(plugin, graders={letter: {"type": "regex", "pattern": letter} for letter in "xyz"})
+    model.script("xyz", "xy", "x", "xy", "x", "x")  # by turns with and without: five of nine in each arm
+    assert re.search(r"(?m)^window +0.56 .* 0.56 .* \+0.00 .* FAIL$", splox_eval(plugin, "-j", 1).stdout)
+
+
+def test_a_figure_is_not_rounded_to_a_bound():
+    assert [figure(value) for value in (0, 0.002, 0.5, 0.997, 1)] == ["0.00", "0.002", "0.50", "0.997", "1.00"]
 
 
 def test_a_prompt_that_names_a_skill_is_expanded(plugin, model):
@@ -133,7 +152,7 @@ def test_compare_gives_the_tokens_of_both(plugin, model):
     first = once(plugin).folder
     model.tokens = (97, 5)
     second = once(plugin).folder
-    assert "15 in A and 102 in B (6.8 times)" in splox_eval("compare", first, second).stdout
+    assert "102 tokens against 15 (6.8 times)" in splox_eval("compare", first, second).stdout
     (spent,) = json.loads(splox_eval("compare", first, second, "--json").stdout)["usage"]
     assert (spent["arm"], spent["after"]["tokens"], spent["after"]["seconds"] > 0) == ("with", 102, True)
     assert [splox_eval("compare", first, second, "--max-token-growth", most).exit_code for most in (579, 580)] == [1, 0]

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from splox.eval._results.schema import json_schema
+from splox.eval._results.schema import AggregateResult
 from splox.eval._results.store import Store, read_plan
 from tests.splox_eval.suites import (
     RIGHT,
@@ -45,7 +45,7 @@ def evaluated(plugin, model):
 
 
 def test_the_published_schema_is_current():
-    assert json_schema() == SCHEMA
+    assert {"$schema": SCHEMA["$schema"], **AggregateResult.model_json_schema()} == SCHEMA
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from splox.eval._results.design import pairs_of, plan_arms
-from splox.eval._results.schema import json_schema
+from splox.eval._results.schema import AggregateResult
 from splox.eval._suite.versions import _checkout
 from splox.machine import current
 from tests.splox_eval.suites import Evaluated, add_case, checked, commit, refusal, serving_plugin, splox_eval, write
@@ -62,7 +62,7 @@ def test_planted_shares_are_found_and_five_arms_of_fifty_cases_fit_the_page(tmp_
     ]
     assert ({one["confidence"] for one in found}, len(model.requests)) == ({1 - 0.05 / 4}, 5 * 50)
     assert evaluated.totals["acrossCasesInterval"] == found[0]["acrossCasesInterval"]
-    jsonschema.validate(evaluated.result, json_schema())
+    jsonschema.validate(evaluated.result, AggregateResult.model_json_schema())
     assert "| `the skill refunds` | +0.60 | 75% |" in (evaluated.folder / "summary.md").read_text()
 
     with chromium() as browser:

@@ -70,6 +70,9 @@ def test_resuming_retries_errors_and_can_add_runs(plugin, model):
     add_case(plugin)
     model.script("30 days", Fault(400), by_step("30 days"))
     assert Evaluated(plugin, "--runs", 1, "-j", 1).code == 2
+    (begun,) = (plugin / "evals/results").iterdir()
+    older = write(begun.with_name("older"), {"evaluation.json": "{}"})  # by its name, it would come last
+    os.utime(older / "evaluation.json", (0, 0))
     resumed = Evaluated(plugin, "--resume", "--runs", 2)
     assert (resumed.code, resumed.totals["errors"], len(model.requests)) == (0, 0, 5)
     assert [len(runs) for runs in resumed.cases[0]["arms"].values()] == [2, 2]
@@ -91,28 +94,28 @@ def test_runs_of_different_things_are_never_pooled(plugin, model, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
-def test_a_killed_worker_loses_no_run(six_cases, model, postgres, monkeypatch, ending):
+def test_a_worker_that_is_killed_or_stopped_loses_no_run(six_cases, model, postgres, monkeypatch):
     go_on = threading.Event()
     model.script(lambda request: go_on.wait() and "30 days")
     with ScriptedModel(lambda request: doomed_model.closing.wait() and "") as doomed_model:
         survivor = start("worker", "--database-url", postgres, stderr=subprocess.DEVNULL)
         monkeypatch.setenv("OPENAI_BASE_URL", doomed_model.url)
-        doomed = start("worker", "--database-url", postgres, stderr=subprocess.DEVNULL)
+        killed, stopped = (start("worker", "--database-url", postgres, stderr=subprocess.DEVNULL) for _ in range(2))
         monkeypatch.delenv("OPENAI_API_KEY")  # the one who evaluates needs none
         with ThreadPoolExecutor() as pool:
             try:
                 evaluating = pool.submit(Evaluated, six_cases, "--runs", 1, "-j", 2, "--database-url", postgres)
-                wait_until(lambda: evaluating.done() or len(doomed_model.requests) == len(model.requests) == 2, 120)
-                doomed.send_signal(ending)
-                doomed.wait(60)
+                wait_until(lambda: evaluating.done() or len(doomed_model.requests) + len(model.requests) == 3 * 2, 120)
+                for doomed, ending in ((stopped, signal.SIGTERM), (killed, signal.SIGKILL)):
+                    doomed.send_signal(ending)
+                    doomed.wait(60)
                 go_on.set()
                 evaluated = evaluating.result(120)
             finally:
-                for process in (doomed, survivor):
+                for process in (killed, stopped, survivor):
                     process.kill()
                     process.wait()
-    assert (evaluated.code, evaluated.totals["errors"], len(doomed_model.requests)) == (0, 0, 2)
+    assert (evaluated.code, evaluated.totals["errors"], len(doomed_model.requests)) == (0, 0, 4)
     assert Counter(request.prompt for request in model.requests) == dict.fromkeys("012345", 2)
     assert len(list(evaluated.folder.glob("transcripts/*/*.jsonl"))) == 12
 

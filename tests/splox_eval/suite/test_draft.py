@@ -32,6 +32,7 @@ def test_a_first_suite_runs_once_its_prompts_are_written(tmp_path, model, monkey
 def test_drafting_overwrites_nothing(plugin):
     drafted = splox_eval("init", plugin, "--bare", "my case")
     assert shlex.split(drafted.stderr.partition("then run: ")[2]) == ["splox", "plugin", "eval", str(plugin)]
+    assert "this draft is not run" in refusal(plugin, "--check")
     (plugin / "evals/my-case/prompt.md").write_text("Mine.")
     assert splox_eval("init", plugin, "--bare", "my case").stdout.startswith("kept")
     assert checked(plugin)["my-case"]["prompt"] == "Mine."

@@ -71,6 +71,25 @@ def test_the_families_load_and_unused_keys_are_reported(tmp_path):
     assert "these keys are not used: difficulty, scorers" in warnings and "eval-4 is not run" in warnings
 
 
+def test_a_statement_that_only_the_skill_can_meet_is_not_scored(tmp_path):
+    is_scored = {
+        "Loads the skill before it answers": False,
+        "The skill was activated": False,
+        "Follows the Refund Desk skill": False,
+        "Runs unpack.py.": False,
+        "Reads examples/letter.md.": False,
+        "The skill declines the refund": True,
+        "Uses the skill's tone": True,
+        "Writes letter.md and/or README.md": True,
+        "Mends scripts/broken.py": True,
+    }
+    files = dict.fromkeys(["scripts/office/unpack.py", "scripts/broken.py", "examples/letter.md", "README.md"], "")
+    entry = ASKS | {"expectations": [*is_scored], "files": ["scripts/broken.py"], "expected_output": 0}
+    outcome, *statements = checked(skill(tmp_path / "refund-desk", [entry], files=files))["eval-1"]["graders"]
+    assert dict(zip(is_scored, (one["scored"] for one in statements), strict=True)) == is_scored
+    assert outcome["criteria"].endswith("this: 0")
+
+
 def test_each_skill_of_a_plugin_or_marketplace_brings_its_cases(tmp_path, plugin):
     skill(plugin / "skills/refunds", [ASKS])
     skill(plugin / "skills/fees", [ASKS, ASKS])

@@ -17,7 +17,8 @@ from . import shared
 def compare(a: Path, b: Path, max_token_growth: float | None, as_json: bool) -> None:
     """Say whether result B regressed from result A, and exit with 1 if so.
 
-    Each is a folder of results or its aggregate-result.json.
+    Each is a folder of results or its aggregate-result.json, ours or Claude Code's. B regressed if, with the plugin,
+    the change's interval lies below zero for all shared cases or for one. The cases' intervals hold together at 95%.
     """
     from .._reports import text
     from .._reports.compare import compare
@@ -54,10 +55,9 @@ def compare(a: Path, b: Path, max_token_growth: float | None, as_json: bool) -> 
         )
         print_table(["Arm", "Result", "Tokens a run", "Cost a run", "Time a run"], spent)
         verdict = f"\nB against A: {found.verdict}{text.on(found.verdict_rests_on)}."
-        if tokens := found.tokens:
-            grown = text.growth(tokens.after, tokens.before)
-            verdict += f" Tokens a run: {tokens.before:,.0f} in A and {tokens.after:,.0f} in B ({grown})."
-        print_text(verdict)
+        first = next(one for one in found.usage if one.arm == found.overall.arm)
+        is_counted = first.before.tokens and first.after.tokens  # Claude Code gives none
+        print_text(f"{verdict} {text.tokens(first.after, first.before)}." if is_counted else verdict)
     for problem in found.problems:
         print_text(problem, err=True)
     raise SystemExit(int(found.regressed or bool(found.problems)))

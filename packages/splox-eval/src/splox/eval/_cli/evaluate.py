@@ -102,10 +102,8 @@ def prepare(options: Options, scratch: Path, output: Path | None = None) -> Eval
 def _resumed(earlier: Plan, given: Mapping[str, Any]) -> Options:
     for name, value in given.items():
         if name not in ADJUSTABLE and value != getattr(earlier.options, name):
-            flag = {"add": "with", "tags": "tag", "models": "model", "clients": "client"}.get(
-                name, name.replace("_", "-")
-            )
-            raise InputError(f"--{flag} differs from the evaluation that is resumed. Leave one of the two out.")
+            flag = next(one.opts[0] for one in click.get_current_context().command.params if one.name == name)
+            raise InputError(f"{flag} differs from the evaluation that is resumed. Leave one of the two out.")
     # The stored plan may have come with a stranger's folder, so it allows nothing by itself.
     stored, typed = earlier.options, Options(**given)
     again = stored.rights_beyond(typed)

@@ -25,7 +25,11 @@ from .triggers import triggers
 def worker(database_url: str, **options: Any) -> None:
     """Make the runs that evaluations with --database-url queue, until stopped.
 
-    PATH is this machine's copy of the plugin, where it lies elsewhere than on the machine that evaluates.
+    PATH is this machine's copy of the plugin, where it lies elsewhere than on the machine that evaluates. A worker
+    asks nothing, so give it the evaluation's --yes, --trust-plugin, --allow-effects and path for --against too.
+
+    URL is postgresql://USER@HOST/DATABASE, and not that of a transaction pooler. Put the password in PGPASSWORD or
+    ~/.pgpass.
     """
     from .._results.plan import Options
     from .evaluate import load_workers
@@ -68,7 +72,7 @@ def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> li
     "--threshold", metavar="X", type=shared.Number(0, 1), help="The score that each case must reach.  [default: 1]"
 )
 @click.option(
-    "--min-delta", metavar="X", type=shared.Number(-1, 1), help="The least that the delta's interval may start at."
+    "--min-delta", metavar="X", type=shared.Number(-1, 1), help="Fail if the delta on these cases may be lower."
 )
 @shared.max_token_growth
 @shared.client
@@ -82,7 +86,11 @@ def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> li
     help="Add an arm without this skill, or with `all` one for each. May be repeated.",
 )
 @shared.against
-@click.option("--ablation", type=click.Choice(["none", "with-without"]), help="With none, no arm lacks the plugin.")
+@click.option(
+    "--ablation",
+    type=click.Choice(["none", "with-without"]),
+    help="With none, no arm lacks the plugin, and --min-delta holds for --against.",
+)
 @shared.concurrency
 @shared.max_cost
 @shared.record
@@ -106,10 +114,11 @@ def evaluate(
 ) -> None:
     """Run a plugin's cases with it and without it, and say what it is worth.
 
-    PATH is a plugin's folder or its built wheel, and needs no machine tree. With neither PATH nor --package, the
-    tree's own evals/ run, in one arm.
+    PATH is a plugin's folder, or its built wheel, for which the suite is that of the project around it or else of the
+    current folder. With neither PATH nor --package, the tree's own evals/ run, in one arm.
 
-    Exits with 0 when the threshold is met, 1 when it is missed, and 2 when the suite is invalid or could not be run.
+    Exits with 1 when a bound is missed or an --against version is shown to be better, and with 2 when the suite is
+    invalid or a run has no score. After Ctrl-C (130) or SIGTERM (143), the partial result is written.
     """
     from . import evaluate as _command
 

@@ -76,14 +76,15 @@ model = click.option(
     metavar="MODEL",
     multiple=True,
     callback=distinct,
-    help="provider:model, or local. May be repeated.  [default: the case's, else the agent's]",
+    help="For the agent and its delegates: provider:model, or local. May be repeated.  "
+    "[default: the case's, else the agent's]",
 )
 judge_model = click.option(
     "--judge-model",
     metavar="MODEL",
     multiple=True,
     callback=_only,
-    help="For llm and baseline graders.  [default: the first model]",
+    help="Judges answers in all arms, and plays agent mocks.  [default: the first model]",
 )
 against = click.option(
     "--against",
@@ -96,20 +97,20 @@ runs = click.option(
     "--runs", metavar="N", type=click.IntRange(1, 100_000), help="Runs per case and arm.  [default: the case's]"
 )
 concurrency = click.option(
-    "--concurrency", "-j", metavar="N", type=click.IntRange(1, 1024), help="Runs at once.  [default: 4]"
+    "--concurrency", "-j", metavar="N", type=click.IntRange(1, 1024), help="Runs at once, or per worker.  [default: 4]"
 )
 max_cost = click.option(
     "--max-cost",
     "--max-cost-usd",
     metavar="USD",
     type=Number(0, min_open=True),
-    help="Start no run after this is spent.",
+    help="Start no run after this is spent, at the prices of the package genai-prices.",
 )
 max_token_growth = click.option(
     "--max-token-growth",
     metavar="PERCENT",
     type=Number(0),
-    help="Fail if a run takes this much more tokens than in the baseline.",
+    help="Fail if a run takes this much more tokens than with --against, else without the plugin, or than in result A.",
 )
 record = click.option("--record", metavar="DIR", type=FOLDER, help="Store the model traffic.")
 replay = click.option(

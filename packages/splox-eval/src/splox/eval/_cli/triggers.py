@@ -69,11 +69,5 @@ def triggers(
         output = new_output(output_dir, evaluation.target.results, "triggers")
         report = measure(evaluation, output / RUNS_FOLDER)
         result = triggers_result(evaluation, report, min_precision, min_recall)
-        present(
-            triggers_sheet(result),
-            result,
-            output,
-            as_json=as_json,
-            shown=evaluation.warnings,
-        )
+        present(triggers_sheet(result), result, output, as_json=as_json, shown=evaluation.warnings)
     raise SystemExit(128 + report.signal if report.signal else int(not result.passed) if result.complete else 2)

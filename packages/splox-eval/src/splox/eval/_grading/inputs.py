@@ -140,7 +140,7 @@ def files_in(workspace: Path) -> set[str]:
     found = set()
     for folder, folders, names in os.walk(workspace):
         folders[:] = [name for name in folders if name != ".git"]
-        found |= {Path(folder, name).relative_to(workspace).as_posix() for name in names}
+        found |= {f"{folder}/{name}".removeprefix(f"{workspace}/") for name in names}
     return found
 
 

@@ -28,7 +28,8 @@ async def grade(run: Run, graders: Iterable[Grader], indicators: Container[str],
             raise NotGraded(f"grader {grader.name}: {error}") from error
         result.graders.append(_recorded(grader, verdict, indicator, scored=not indicator))
     scored = [one for one in result.graders if one.scored]
-    result.score = round(sum(one.weight * one.score for one in scored) / sum(one.weight for one in scored), 10)
+    # Finer than the means of scores, or those of thirds would differ by their rounding, and one arm seem worse.
+    result.score = round(sum(one.weight * one.score for one in scored) / sum(one.weight for one in scored), 14)
     result.passed = all(one.passed for one in scored)
 
 

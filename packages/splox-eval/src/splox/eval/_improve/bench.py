@@ -13,6 +13,7 @@ from splox.machine import InputError, current
 
 from .._grading.judge import object_schema, shortened
 from .._reports.sheet import unfinished
+from .._reports.text import STOPS
 from .._results.aggregate import Report
 from .._results.schema import RunResult
 from .._results.statistics import Cell
@@ -116,7 +117,7 @@ class SkillBench:
         options, root = self.evaluation.options, self.evaluation.target.root
         left = None if options.max_cost is None else options.max_cost - self.spent
         if left is not None and (left <= 0 or self.writer.meter.unpriced):
-            raise Stopped("--max-cost was reached, or cannot be held because a model's price is not known.")
+            raise Stopped(f"{STOPS['cost_ceiling']}.")
         write_atomic(self._copy / self.skill.path.relative_to(root), self.file_with(text))
         place = self._copy / (self.evaluation.target.only or root).relative_to(root)
         changes = {"path": place, "cases": tuple(map(glob.escape, cases)), "max_cost": left, "yes": True}

@@ -6,7 +6,7 @@ from typing import Literal
 from .._reports import text
 from .._reports.sheet import Block, Diff, Sheet
 from .._reports.tables import Table
-from .._results.schema import Interval, Record
+from .._results.record import Interval, Record
 from .search import Outcome, Trial, Verdict
 from .skill_text import Part
 

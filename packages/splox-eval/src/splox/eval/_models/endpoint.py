@@ -17,7 +17,11 @@ from splox import guard
 from splox.capabilities import Gateway
 from splox.machine import InputError
 
-from .wires import ChatCompletions, GenerateContent, Json, Messages, Request, Responses, Unfinished, Wire
+from .wires.anthropic import Messages
+from .wires.base import Json, Request, Unfinished, Wire
+from .wires.chat import ChatCompletions
+from .wires.google import GenerateContent
+from .wires.responses import Responses
 
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 FIRST_WAIT_SECONDS = 0.5

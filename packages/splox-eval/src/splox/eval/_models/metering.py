@@ -47,11 +47,10 @@ def model_of(case: Case, arm: Arm, identity: Identity) -> str:
 
 @dataclass
 class Meter:
-    """The requests, tokens and cost of one run with one model."""
+    """The tokens and cost of one run with one model."""
 
     name: str
     recording: RunRecording | None
-    requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float = 0.0
@@ -62,7 +61,6 @@ class Meter:
     served_by: str | None = None
 
     def count(self, response: ModelResponse, *, paid: bool) -> None:
-        self.requests += 1
         self.served_by = response.model_name
         self.input_tokens += response.usage.input_tokens
         self.output_tokens += response.usage.output_tokens

@@ -34,8 +34,8 @@ from splox.guard import scripts
 from splox.machine import InputError
 
 from .._grading.judge import NotGraded
-from .._results.plan import INDEX_FILE, RECORDED_RUNS, Job, read_stored
-from .._results.schema import Record
+from .._results.plan import INDEX_FILE, RECORDED_RUNS, Job
+from .._results.record import Record, read_stored
 from .._results.transcript import compact
 
 _SKILL_COPY = re.compile(r"%SPLOX_RUN%/state/skills/([\w.-]*\w)")
@@ -66,8 +66,25 @@ class Recording(Record):
             raise InputError(f"{folder} holds no recording. Make one with --record.")
         return read_stored(cls, folder / INDEX_FILE, "a recording")
 
+    @property
+    def models(self) -> dict[str, str]:
+        """By setting."""
+        return {"": self.model, **self.other_models}
+
     def write(self, folder: Path) -> None:
-        write_atomic(folder / INDEX_FILE, self.model_dump_json(indent=2) + "\n")
+        """Add to what `folder` says of its runs. Some may outlast this evaluation, and must not pass for another's."""
+        has_runs = (folder / INDEX_FILE).exists() and any((folder / RECORDED_RUNS).rglob("*.json"))
+        old = self.read(folder) if has_runs else self
+        pairs = [(old._made_by(one), self._made_by(one)) for one in old.models if one in self.models]
+        for then, now in (*pairs, (old.judge_model, self.judge_model)):
+            if then and now and then != now:
+                raise InputError(f"{folder} was recorded with {then}, not {now}. Delete it, or give another folder.")
+        joined = {key: getattr(old, key) | getattr(self, key) for key in ("other_models", "clients", "profiles")}
+        whole = self.model_copy(update={**joined, "judge_model": self.judge_model or old.judge_model})
+        write_atomic(folder / INDEX_FILE, whole.model_dump_json(indent=2) + "\n")
+
+    def _made_by(self, setting: str) -> str:
+        return " in ".join(filter(None, [self.models[setting], self.clients.get(setting)]))
 
 
 def recording_path(folder: Path, job: Job) -> Path:

@@ -10,8 +10,9 @@ from splox.machine import InputError
 from .._results import statistics
 from .._results.comparisons import Column, shared_confidence, usage
 from .._results.design import OWN_CLIENT
-from .._results.plan import read_stored
-from .._results.schema import RESULT_FILE, ArmInfo, Interval, Record, Usage
+from .._results.figures import Usage
+from .._results.record import Interval, Record, read_stored
+from .._results.schema import RESULT_FILE, ArmInfo
 from .._results.statistics import Basis
 from .gates import token_excess
 
@@ -75,11 +76,6 @@ class Change(Record):
     regressed: bool
 
 
-class Tokens(Record):
-    before: float
-    after: float
-
-
 class ArmUsage(Record):
     arm: str
     before: Usage
@@ -95,7 +91,6 @@ class Difference(Record):
     other_settings: list[Change]
     """As `overall`, for each further client and model that both results have."""
     cases: list[Change]
-    tokens: Tokens | None
     usage: list[ArmUsage]
     problems: list[str]
     """How B misses `--max-token-growth`."""
@@ -138,7 +133,6 @@ def compare(first: Path, second: Path, max_token_growth: float | None = None) ->
         for arm, both in shared.items()
     ]
     gated = [one for one in spent if one.arm in held]
-    old_tokens, new_tokens = gated[0].before.tokens, gated[0].after.tokens
     problems = [
         f"{one.arm}: " * (len(gated) > 1) + excess
         for one in gated
@@ -151,7 +145,6 @@ def compare(first: Path, second: Path, max_token_growth: float | None = None) ->
         overall=suites[0],
         other_settings=suites[1:],
         cases=cases,
-        tokens=Tokens(before=old_tokens, after=new_tokens) if old_tokens and new_tokens else None,
         usage=spent,
         problems=problems,
         warnings=warnings,

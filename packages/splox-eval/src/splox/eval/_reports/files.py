@@ -65,7 +65,7 @@ def _junit_case(test: Element, report: Report, key: str, case: CaseSummary) -> N
         state = tables.status(report.summary, figures)
         SubElement(test, "error", message=_xml(f"{state}: {error or 'the evaluation stopped early'}"))
     elif not figures.passed:
-        message = f"score {min(score or 0 for score in held):.3g} is under the threshold of {threshold:g}"
+        message = f"score {min(score or 0 for score in held):g} is under the threshold of {threshold:g}"
         details = (f"{name} failed in {wording.count(n, 'run')}: {examples[name]}" for name, n in failures.items())
         SubElement(test, "failure", message=message).text = "\n".join(map(_xml, details))
 

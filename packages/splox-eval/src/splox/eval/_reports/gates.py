@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._results.schema import Summary, Usage
+from .._results.figures import Usage
+from .._results.schema import Summary
 from . import text
 
 

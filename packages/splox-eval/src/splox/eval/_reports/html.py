@@ -42,15 +42,12 @@ def page(report: Report) -> Iterator[str]:
             return None
         return [_step(block, entry.get("delegate", "agent")) for entry in entries for block in blocks_of(entry)]
 
-    chart = {
-        "mark": mark,
-        "signed": left < 0,
-        "ticks": [left + step * (1 - left) / 4 for step in range(5)],
-        "x": lambda value: f"{100 * (value - left) / (1 - left):.2f}%",
-    }
     return render(
         "report.html",
-        **chart,
+        mark=mark,
+        signed=left < 0,
+        ticks=[left + step * (1 - left) / 4 for step in range(5)],
+        x=lambda value: f"{100 * (value - left) / (1 - left):.2f}%",
         report=report,
         shown_runs=shown_runs,
         lowest_runs=lowest_runs,

@@ -14,7 +14,7 @@ from splox.machine import InputError
 
 from .._results.aggregate import Report
 from .._results.plan import now
-from .._results.schema import Record
+from .._results.record import Record
 from . import text
 from .files import PAGE_FILE, markdown_cell
 from .html import render

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from .._results.aggregate import Report
-from .._results.schema import ArmTotals, CaseAggregates, Summary
+from .._results.figures import ArmTotals, CaseAggregates
+from .._results.schema import Summary
 from . import text
 from .text import NOTHING, count, dollars, estimate, figure, interval
 
@@ -105,22 +106,11 @@ def comparisons(summary: Summary) -> Table:
     rows = []
     for one in summary.comparisons:
         share = NOTHING if one.share is None else f"{one.share:.0%}"
-        bounds = [
-            interval(bounds, signed=True) or NOTHING for bounds in (one.delta_interval, one.across_cases_interval)
-        ]
-        tokens = (
-            text.growth(one.usage.tokens, one.baseline_usage.tokens) if one.usage and one.baseline_usage else NOTHING
-        )
-        rows.append(
-            [
-                text.compared(summary, one),
-                figure(one.delta, signed=True),
-                *[share] * shares,
-                *bounds,
-                tokens,
-                text.verdict(one),
-            ]
-        )
+        bounds = [interval(ends, signed=True) or NOTHING for ends in (one.delta_interval, one.across_cases_interval)]
+        now, before = one.usage, one.baseline_usage
+        tokens = text.growth(now.tokens, before.tokens) if now and before else NOTHING
+        delta = figure(one.delta, signed=True)
+        rows.append([text.compared(summary, one), delta, *[share] * shares, *bounds, tokens, text.verdict(one)])
     return Table(
         ["Worth of", "Delta", *["Share"] * shares, "These cases", "Tasks like these", "Tokens", "Verdict"], rows
     )

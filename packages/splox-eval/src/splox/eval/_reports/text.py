@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._results.design import OWN_CLIENT
-from .._results.schema import ArmInfo, Comparison, PartialReason, Summary, Usage
+from .._results.figures import Comparison, Usage
+from .._results.schema import ArmInfo, PartialReason, Summary
 from .._results.statistics import FEWEST_CASES, MOST_CASES, NEGLIGIBLE, Basis
 
 NOTHING = "-"
@@ -22,9 +23,10 @@ def count(number: int, noun: str) -> str:
 
 
 def figure(value: float | None, *, signed: bool = False) -> str:
+    """Two decimals, or three where those would pass it off as 0 or 1."""
     if value is None:
         return NOTHING
-    return f"{value:{'+' if signed else ''}.{3 if 0 < abs(value) < 0.005 else 2}f}"
+    return f"{value:{'+' if signed else ''}.{3 if 0 < min(abs(value), 1 - abs(value)) < 0.005 else 2}f}"
 
 
 def interval(bounds: tuple[float, float] | None, *, signed: bool = False) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 from . import statistics
 from .comparisons import Column, Row, compare_arms, is_worse, scored_in_both, shared_confidence
 from .design import Arm, Pair, pairs_of
-from .schema import Aggregates, ArmTotals, CaseAggregates, CaseSummary, Comparison, Reach, RunResult, Summary
+from .figures import Aggregates, ArmTotals, CaseAggregates, Comparison, Reach
+from .schema import CaseSummary, RunResult, Summary
 from .store import Store
 
 MAX_WARNINGS = 50

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from . import statistics
 from .design import Pair
-from .schema import Comparison, Usage
+from .figures import Comparison, Usage
 from .statistics import Cell
 
 
@@ -61,10 +61,8 @@ def compare_arms(rows: Sequence[Row], pair: Pair, confidence: float) -> Comparis
     if not (columns := scored_in_both(rows, pair)):
         return comparison
     cells = [(ours.scores, theirs.scores) for ours, theirs in columns]
-    fixed, across = (
-        statistics.delta(cells, confidence=confidence),
-        statistics.across_cases(cells, confidence=confidence),
-    )
+    fixed = statistics.delta(cells, confidence=confidence)
+    across = statistics.across_cases(cells, confidence=confidence)
     ours, theirs = zip(*columns, strict=True)
     figures = {
         "cases": len(columns),

@@ -5,22 +5,17 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from pathlib import Path
 from shlex import quote
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from agent_plugins.documents import DocumentError, parse_json, read_text
+from .record import Record
 
-from .schema import Record
-
-MAX_STORED_BYTES = 2**30
 PLAN_FILE = "evaluation.json"
 RUNS_FILE = "runs.jsonl"
 INDEX_FILE = "recording.json"
 RECORDED_RUNS = "runs"
 """The folder of a recording that holds a file for each run."""
-
-_Stored = TypeVar("_Stored", bound=BaseModel)
 
 
 class Options(Record):
@@ -145,22 +140,3 @@ def recorded_runs(recording: Path, case: str) -> int:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def read_stored(form: type[_Stored], path: Path, what: str, *, key: str = "version") -> _Stored:
-    """A JSON file of ours. The newest version that can be read is the default of the form's `version`, or else 1."""
-    newest = form.model_fields["version"].default if "version" in form.model_fields else 1
-    document = parse_json(read_text(path, limit=MAX_STORED_BYTES), path)
-    version = document.data.get(key) if isinstance(document.data, dict) else None
-    if isinstance(version, int) and version > newest:
-        raise DocumentError(
-            path, None, f"{what} has version {version}, and this splox-eval reads {newest}", "Upgrade it."
-        )
-    if version not in range(1, newest + 1):
-        raise DocumentError(path, None, f"this is not {what}: it has no {key!r} of 1")
-    try:
-        return form.model_validate(document.data)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        place = ".".join(map(str, error["loc"]))
-        raise document.error(error["loc"], f"{what} is damaged: {place}: {error['msg']}") from None

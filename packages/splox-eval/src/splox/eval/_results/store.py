@@ -16,8 +16,9 @@ from pydantic import Field, ValidationError
 from agent_plugins.documents import replacing, write_atomic
 from splox.machine import InputError, file_lock
 
-from .plan import PLAN_FILE, RUNS_FILE, Job, Plan, read_stored
-from .schema import PartialReason, Record, RunResult
+from .plan import PLAN_FILE, RUNS_FILE, Job, Plan
+from .record import Record, read_stored
+from .schema import PartialReason, RunResult
 
 _MISSING = -1
 
@@ -104,16 +105,16 @@ class Store:
         return self._columns[job.case, job.arm].scored[job.number - 1 : job.number] == b"\x01"
 
     def run(self, job: Job) -> RunResult | None:
-        offsets = self._columns[job.case, job.arm].offsets
-        if job.number > len(offsets) or offsets[job.number - 1] == _MISSING:
-            return None
-        with (self.folder / RUNS_FILE).open("rb") as file:  # so that a closed store can still be read
-            file.seek(offsets[job.number - 1])
-            return Entry.model_validate_json(file.readline()).run
+        return next(self._read(self._columns[job.case, job.arm].offsets[job.number - 1 : job.number]), None)
 
     def runs(self, case: str, arm: str) -> Iterator[RunResult]:
-        numbers = range(1, len(self._columns[case, arm].offsets) + 1)
-        return filter(None, (self.run(Job(case, arm, number)) for number in numbers))
+        return self._read(self._columns[case, arm].offsets)
+
+    def _read(self, offsets: Iterable[int]) -> Iterator[RunResult]:
+        with (self.folder / RUNS_FILE).open("rb") as file:  # so that a closed store can still be read
+            for offset in (offset for offset in offsets if offset != _MISSING):
+                file.seek(offset)
+                yield Entry.model_validate_json(file.readline()).run
 
     def write(self, name: str, pieces: Iterable[str]) -> None:
         """Write a report, all or nothing, without holding it in memory."""
@@ -126,8 +127,8 @@ def read_plan(folder: Path) -> Plan:
 
 
 def latest(results: Path, package: str | None) -> Path:
-    """The newest evaluation of `package` among `results`."""
-    for path in sorted(results.glob(f"*/{PLAN_FILE}"), reverse=True):
+    """The evaluation of `package` that was last begun or resumed. Its folder may have any name."""
+    for path in sorted(results.glob(f"*/{PLAN_FILE}"), key=lambda path: (path.stat().st_mtime_ns, path), reverse=True):
         if read_plan(path.parent).options.package == package:
             return path.parent
     raise InputError(f"There is no evaluation to resume in {results}. Run the command without --resume.")

@@ -17,8 +17,7 @@ _BLOCK_KEYS = {"text": ["text"], "tool_use": ["id", "name"], "tool_result": ["to
 
 def compact(value: object) -> str:
     """JSON as JavaScript writes it, which is what the patterns of a suite expect."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-    return encodable(text)
+    return encodable(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
 
 
 @dataclass

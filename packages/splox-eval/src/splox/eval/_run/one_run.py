@@ -41,12 +41,8 @@ class OneRun:
         self, evaluation: Evaluation, identity: Identity, models: Mapping[str, Model], job: Job, machine: Machine
     ) -> None:
         self.evaluation, self.job, self.machine = evaluation, job, machine
-        self.arm = evaluation.arms[job.arm]
-        self.options, target, self.setup = (
-            evaluation.options,
-            evaluation.target_of(self.arm),
-            evaluation.setups[job.case],
-        )
+        self.options, self.arm, self.setup = evaluation.options, evaluation.arms[job.arm], evaluation.setups[job.case]
+        target = evaluation.target_of(self.arm)
         self.case, self.prompt, self.subject = self.setup.case, self.setup.case.prompt, target.subject
         self.containment = machine.containment or Containment()
         self.result, self.trace = RunResult(number=job.number, started_at=now(), trace_path=trace_path(job)), Trace()
@@ -74,7 +70,8 @@ class OneRun:
             except* Aborted as group:
                 aborted = sole_cause(group)
                 assert isinstance(aborted, Aborted)
-                result.score, result.aborted = 0, Abort(server=aborted.server, tool=aborted.tool, reason=aborted.reason)
+                result.score = 0
+                result.aborted = Abort(server=aborted.server, tool=aborted.tool, reason=storable(aborted.reason))
             else:
                 if self.evaluation.sandbox:  # or a server could swap a graded file for a link to the person's
                     await asyncio.to_thread(stop_servers, self.machine)
@@ -189,12 +186,8 @@ class OneRun:
             stop = stop or ("cost_ceiling" if self.options.max_cost is not None else None)
         result.refused_calls = sorted(map(storable, self.containment.refused)) or None
         for tool, reason in self.containment.refused.items():
-            self._warn(
-                storable(
-                    f"{tool} was refused: it could change something outside the run, as {reason}. A low score may "
-                    f"come from that. Mock it, or pass --allow-effects {shlex.quote(tool)}."
-                )
-            )
+            fix = f"A low score may come from that. Mock it, or pass --allow-effects {shlex.quote(tool)}."
+            self._warn(storable(f"{tool} was refused: it could change something outside the run, as {reason}. {fix}"))
         if self.trace.cut_off and result.score is not None:
             result.cut_off, result.error = True, "the model's token limit cut its answer off"
         result.warnings = [*self.trace.warnings, *self.warnings] or None
@@ -206,7 +199,7 @@ class OneRun:
             arm=self.job.arm,
             run=result,
             transcript=guard.mask_known(transcript),
-            mock_recordings=self.mocks.recordings if clean else {},
+            mock_recordings={name: storable(text) for name, text in self.mocks.recordings.items() if clean},
             stop=stop,
         )
 

@@ -111,8 +111,7 @@ async def _serve(runner: Runner, channel: socket.socket) -> None:
         making: set[asyncio.Task[None]] = set()
         with suppress(ConnectionError):
             async for text in reader:
-                making = {task for task in making if not task.done()} | {
-                    group.create_task(make(Job(*json.loads(text))))
-                }
+                making.add(task := group.create_task(make(Job(*json.loads(text)))))
+                task.add_done_callback(making.discard)
         for task in making:
             task.cancel()

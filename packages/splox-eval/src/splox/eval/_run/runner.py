@@ -38,7 +38,7 @@ def identify(evaluation: Evaluation) -> Identity:
     settings = {arm.setting: arm for arm in evaluation.arms.values()}
     if options.replay:
         recording = Recording.read(options.replay)
-        recorded = {"": recording.model, **recording.other_models}
+        recorded = recording.models
         if not settings.keys() <= recorded.keys():
             raise InputError(f"{options.replay} has other clients or models. Give those that it was recorded with.")
         for setting, arm in settings.items():
@@ -48,9 +48,7 @@ def identify(evaluation: Evaluation) -> Identity:
         asked = [(arm.client, arm.model, models[setting]) for setting, arm in settings.items()]
         for client, typed, model in (*asked, (OWN_CLIENT, options.judge_model, judge)):
             if typed and _model_for(client, typed) != model:
-                raise InputError(
-                    f"{options.replay} was recorded with {model}, not {typed}. Record it again with --record."
-                )
+                raise InputError(f"{options.replay} was recorded with {model}, not {typed}. Name that one, or none.")
     else:
         with bind(evaluation.target.machine):
             named = [case.settings.model for case in cases]

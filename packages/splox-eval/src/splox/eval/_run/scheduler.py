@@ -55,9 +55,8 @@ class Scheduler:
     def accept(self, finished: Finished) -> None:
         self.store.add(finished)
         self._errors_in_a_row = self._errors_in_a_row + 1 if finished.run.score is None else 0
-        self.stop = (
-            self.stop or finished.stop or ("provider_failed" if self._errors_in_a_row >= ERRORS_IN_A_ROW else None)
-        )
+        keeps_failing = self._errors_in_a_row >= ERRORS_IN_A_ROW
+        self.stop = self.stop or finished.stop or ("provider_failed" if keeps_failing else None)
         self.progress(finished)
 
     def run_here(self, runner: Runner) -> None:

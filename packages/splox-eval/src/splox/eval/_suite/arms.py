@@ -76,6 +76,7 @@ class CasePlanner:
                 indicators = frozenset()
                 self._warn(f"No grader of {case.name} counts without the plugin, so it has one arm and no delta.")
             elif case.history and self._options.ablation is None:
+                indicators = frozenset()
                 self._warn(f"{case.name} goes on from a history, so it has one arm. --ablation can give it two.")
             else:
                 without = {

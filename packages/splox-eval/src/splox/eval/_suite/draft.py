@@ -29,17 +29,18 @@ class Tool(NamedTuple):
     definition: dict[str, Any]
 
 
-def blank_suite(machine: Machine, package: Package) -> Iterator[tuple[str, Draft]]:
-    def about(what: str) -> dict[str, Any]:
-        note = f"Below the next line, ask what a user would ask who needs {what}. Then say in graders what is right."
-        return {"description": note, "tags": [DRAFT_TAG]}
+def _about(what: str) -> dict[str, Any]:
+    note = f"Below the next line, ask what a user would ask who needs {what}. Then say in graders what is right."
+    return {"description": note, "tags": [DRAFT_TAG]}
 
+
+def blank_suite(machine: Machine, package: Package) -> Iterator[tuple[str, Draft]]:
     for name in package.plugin.skills:
         named = rf'"skill":"(?:[\w.-]+:)?{re.escape(name).replace(re.escape("-"), "-")}"'
         used = {"type": "tool_used", "tool": "Skill", "input_match": named}
-        yield f"skill-{name}", _case(about(f"the skill {name}"), "", used, _FINISHED)
+        yield f"skill-{name}", _case(_about(f"the skill {name}"), "", used, _FINISHED)
     for tool in tools_of(machine, package):
-        yield tool.case, tool_case(tool, about(f"the tool {tool.definition['name']}"), "", _FINISHED)
+        yield tool.case, tool_case(tool, _about(f"the tool {tool.definition['name']}"), "", _FINISHED)
     unrelated = {
         "prompt.md": _page({"description": "The plugin must not get in the way of other work."}, "What is 17 + 25?"),
         "graders/right.md": _page({"type": "regex", "pattern": r"\b42\b"}),
@@ -52,10 +53,7 @@ def blank_suite(machine: Machine, package: Package) -> Iterator[tuple[str, Draft
 
 
 def blank_case() -> Draft:
-    return {
-        "prompt.md": _page({"runs": 3}, "Write here what a user would ask."),
-        "graders/answer.md": _page({"type": "llm"}, "Write here what a good answer must say or do."),
-    }
+    return {"prompt.md": _page(_about("the plugin")), "graders/answer.md": _page({"type": "llm"}, _FINISHED)}
 
 
 def tool_case(tool: Tool, about: Mapping[str, Any], prompt: str, rubric: str) -> Draft:

@@ -27,6 +27,8 @@ MAX_TURNS, TIMEOUT_SECONDS = 30, 600
 
 _ABOUT = frozenset({"$schema", "skill_name", "skill", "version", "description"})
 _WORDING = ("description", "text", "assertion", "expectation", "statement", "criterion", "check")
+_USED = r"(load|read|use|using|invok|activat|trigger|consult|call|open)(e?[sd]|e|ing)?"
+_ABOUT_USE = re.compile(rf"(?i)SKILL\.md|\b({_USED} (the|this|its|a|any) skill|skill (is|was|gets|be) {_USED})\b(?!')")
 
 
 def _as_list(value: object) -> object:
@@ -148,10 +150,10 @@ class _Reader:
             while name in taken:
                 name += "+"
             taken.add(name)
-            arm: Literal["with-only"] | None = "with-only" if self._is_about_the_skill(text) else None
+            arm: Literal["with-only"] | None = "with-only" if self._is_about_the_skill(text, files) else None
             return Statement(name=name, criteria=f"{lead} {text}", reference=reference, given=files, arm=arm)
 
-        if outcome := _wording(entry.expected_output or entry.ground_truth):
+        if outcome := _wording(entry.expected_output) or _wording(entry.ground_truth):
             yield statement("expected-output", "The result agrees in substance with this:", outcome, None)
         holds = [*entry.expectations, *entry.assertions, *entry.expected_behavior]
         kinds = ("statement", "This is true:", holds), ("must-not", "It kept clear of this fault:", entry.must_not)
@@ -162,16 +164,21 @@ class _Reader:
                     name = own_name if isinstance(own_name, str) else f"{kind}-{number}"
                     yield statement(name, lead, text, outcome or None)
 
-    def _is_about_the_skill(self, text: str) -> bool:
+    def _is_about_the_skill(self, text: str, given: Mapping[str, Path]) -> bool:
         """Whether a statement asks for the skill or its files. It cannot hold without them, so it is no gain."""
-        if "SKILL.md" in text:
+        words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
+        hyphenated = "-".join(re.findall(r"\w+", text.lower()))  # as in "the Brand Guidelines skill"
+        named = (name in words or f"-{name}-skill" in f"-{hyphenated}" for name in self.skills.names)
+        if _ABOUT_USE.search(text) or (re.search(r"(?i)\bskill\b", text) and any(named)):
             return True
-        words = {word.strip(".") for word in re.findall(r"[\w.-]+", text)}
-        if re.search(r"(?i)\bskill\b", text) and not words.isdisjoint(self.skills.names):
-            return True
-        folder = self.skills.folders.get(self.owner or "")
-        own = (path for part in ("scripts", "references") for path in (folder / part).glob("*.*")) if folder else ()
-        return any(path.name in words for path in own)
+        if not (folder := self.skills.folders.get(self.owner or "")):
+            return False
+        # Elsewhere in the skill, a name alone may as well be that of a file to make, such as README.md.
+        own = [folder / path.rstrip(".") for path in re.findall(r"\w[\w.-]*(?:/[\w.-]+)+", text)]
+        own += (
+            path for part in ("scripts", "references") for path in (folder / part).rglob("*.*") if path.name in words
+        )
+        return any(os.path.lexists(path) and path.suffix and path.resolve() not in given.values() for path in own)
 
     def _skill_checks(self, key: str) -> Iterator[Grader]:
         entry, skills = self.entry, self.skills
@@ -243,4 +250,4 @@ def _wording(item: object) -> str:
         if key is None:
             return compact(item) if item else ""
         return f"{item[key].strip()} {compact(rest)}" if set(rest) - {"type"} else str(item[key]).strip()
-    return item.strip() if isinstance(item, str) else compact(item) if item else ""
+    return item.strip() if isinstance(item, str) else "" if item in (None, []) else compact(item)

@@ -11,7 +11,7 @@ from math import sqrt
 from statistics import NormalDist
 
 from .._grading.skill_graders import SkillLoaded
-from .._results.schema import Interval, Record
+from .._results.record import Interval, Record
 
 NO_SKILL = "no skill"
 

@@ -7,7 +7,7 @@ from .._reports import text
 from .._reports.sheet import Block, Sheet, unfinished
 from .._reports.tables import Table
 from .._results.aggregate import Report
-from .._results.schema import Record
+from .._results.record import Record
 from .._suite.evaluation import Evaluation
 from .._suite.queries import checks_of
 from .rates import Miss, Query, Rate, SkillRates, skill_rates

@@ -8,7 +8,7 @@ from typing import ClassVar
 from splox.machine import InputError, current
 
 from ..._models.metering import CLIENTS_CHOICE, DEFAULT, full_name
-from ..._models.wires import Call, Json
+from ..._models.wires.base import Call, Json
 from ..rules import Rules
 
 SERVER = "splox"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import ClassVar
 
-from ..._models.wires import Call, Json
+from ..._models.wires.base import Call, Json
 from ..._results.transcript import text_of
 from ..rules import Rules, names_for
 from .base import SERVER, Client, Reported, Setup, Start

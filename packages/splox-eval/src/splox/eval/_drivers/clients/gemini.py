@@ -4,7 +4,7 @@ import json
 import re
 from typing import ClassVar
 
-from ..._models.wires import Json
+from ..._models.wires.base import Json
 from .base import SERVER, Client, Setup, Start
 
 

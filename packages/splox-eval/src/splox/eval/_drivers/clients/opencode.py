@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import ClassVar
 
-from ..._models.wires import Call, Json
+from ..._models.wires.base import Call, Json
 from ..rules import Rules, names_for
 from .base import SERVER, Client, Reported, Setup, Start
 

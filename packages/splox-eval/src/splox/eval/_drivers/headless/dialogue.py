@@ -9,7 +9,7 @@ from typing import Any
 from splox.agents.tool_names import ClientCall, own_arguments
 
 from ..._grading.judge import NotGraded
-from ..._models.wires import Call, Json, Reply, Request, Result
+from ..._models.wires.base import Call, Json, Reply, Request, Result
 from ..._results.transcript import ToolCall, compact, line
 from ..base import Task, Trace
 from ..calls import Calls, Origin, all_names
@@ -174,11 +174,8 @@ class Dialogue:
             return name, arguments, self._origins.get(name, {})
         kind, given = self._client.tools.get(call.name), self._in_claudes_terms(call)
         if kind == "Agent":
-            return (
-                call.name,
-                own_arguments(kind, given),
-                {"agent": str(given.get("subagent_type") or "general-purpose")},
-            )
+            delegate = str(given.get("subagent_type") or "general-purpose")
+            return call.name, own_arguments(kind, given), {"agent": delegate}
         if kind in OWN_TOOLS:
             return OWN_TOOLS[kind], own_arguments(kind, given), {}
         return call.name, call.arguments, {}

@@ -26,7 +26,7 @@ from splox.machine import http_server
 from ..._models.endpoint import KEY_HEADERS, Endpoint, Provider, as_counted
 from ..._models.metering import Meter
 from ..._models.recording import Mismatch
-from ..._models.wires import Json, Request
+from ..._models.wires.base import Json, Request
 from .dialogue import Dialogue
 
 GATE_PATH = "/mcp"

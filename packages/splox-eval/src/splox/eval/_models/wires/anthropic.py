@@ -4,19 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from .base import (
-    Call,
-    Json,
-    Reply,
-    Request,
-    Result,
-    Unfinished,
-    Wire,
-    arguments_in,
-    last_said,
-    refers_elsewhere,
-    texts_in,
-)
+from .base import Call, Json, Reply, Request, Result, Unfinished, Wire
+from .content import arguments_in, last_said, refers_elsewhere, texts_in
 
 
 class Messages(Wire):

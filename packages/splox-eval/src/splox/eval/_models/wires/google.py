@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from .base import Call, Json, Reply, Request, Result, Unfinished, Wire, last_said, refers_elsewhere
+from .base import Call, Json, Reply, Request, Result, Unfinished, Wire
+from .content import last_said, refers_elsewhere
 
 _MODEL = r"/v1beta/models/(\w[\w.-]*)"
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")

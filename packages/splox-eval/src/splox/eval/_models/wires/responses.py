@@ -2,19 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from .base import (
-    Call,
-    Json,
-    Reply,
-    Request,
-    Result,
-    Unfinished,
-    Wire,
-    arguments_in,
-    last_said,
-    refers_elsewhere,
-    texts_in,
-)
+from .base import Call, Json, Reply, Request, Result, Unfinished, Wire
+from .content import arguments_in, last_said, refers_elsewhere, texts_in
 
 _CLIENTS_TOOLS = {"function", "custom", "namespace", "tool_search"}
 _KEPT = ("id", "object", "created_at", "model", "status", "incomplete_details", "service_tier", "usage")
