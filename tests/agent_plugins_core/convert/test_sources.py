@@ -237,3 +237,9 @@ def test_geminis_denials_and_context_are_listed(tmp_path):
     manifest = {"name": "demo", "excludeTools": ["run_shell_command"]}
     result = Converted(tmp_path, {"gemini-extension.json": manifest, "GEMINI.md": "", "policies/deny.toml": ""})
     assert [note.path for note in result.report.left_behind] == ["GEMINI.md", "gemini-extension.json", "policies"]
+
+
+def test_an_sdist_gives_the_plugin_that_it_carries(tmp_path):
+    staged = {"plugin.json": {"$schema": SCHEMA, "name": "demo"}, "skills/a/SKILL.md": skill("a")}
+    result = Converted(tmp_path, {"PKG-INFO": "", **{f".agent-plugin/{name}": each for name, each in staged.items()}})
+    assert (set(result.files), result.report.dialects) == (set(staged), ("agent-plugins",))

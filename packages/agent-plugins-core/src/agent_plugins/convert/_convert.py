@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from .._errors import AgentPluginError
+from .._plan.plan import STAGED
 from .._read.loader import LoadedPlugin, load
 from ..documents import did_you_mean, printable
 from ._draft.draft import Draft
@@ -17,7 +18,7 @@ from ._draft.variables import UserValues
 from ._files.archive import unpack
 from ._files.names import slug, unused
 from ._files.tree import Tree, scan, write
-from ._find.dialects import NATIVE, is_manifest_folder
+from ._find.dialects import NATIVE, is_manifest_folder, is_staged
 from ._find.search import Found, find_candidates
 from ._parts.agents import AGENTS
 from ._plugin import Identity, draft_plugin, identify
@@ -65,9 +66,10 @@ def convert(
             if not source.is_dir():
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="agent-plugins-"))
                 source = unpack(src, Path(scratch, re.sub(r"(?<=[^.])(\.tar)?\.\w+$", "", src.name)))
-            return _Run(src, source, dest, default_name or source.name, force, UserValues(variables or {})).convert(
-                only
-            )
+            if is_staged(source / STAGED) and not (source / "plugin.json").exists():
+                source /= STAGED
+            run = _Run(src, source, dest, default_name or source.name, force, UserValues(variables or {}))
+            return run.convert(only)
     except OSError as error:
         raise AgentPluginError(printable(_explain(error))) from error
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..._plan.plan import STAGED
 from ...documents import DocumentError, read_json
 from .._files.names import slug
 from .._files.tree import follow
@@ -64,14 +65,20 @@ def manifest_paths(root: Path, names: frozenset[str]) -> Iterator[tuple[str, Dia
     """Yield the manifests of the folder `root`, which holds `names`. Any `.<client>-plugin/plugin.json` is one."""
     places = dict(_MANIFESTS)
     for name in sorted(names):
-        if client := _OTHER_CLIENT.fullmatch(name):
+        if (client := _OTHER_CLIENT.fullmatch(name)) and not is_staged(root / name):
             places.setdefault(f"{name}/plugin.json", Dialect(client[1], f"local.{slug(client[1]) or 'unknown'}"))
     return present(root, names, places)
 
 
 def is_manifest_folder(path: Path) -> bool:
     """Whether the `plugin.json` in `path` describes a folder above it."""
-    return bool(_OTHER_CLIENT.fullmatch(path.name)) or path.name == ".plugin" or path.match(".github/plugin")
+    is_a_clients = bool(_OTHER_CLIENT.fullmatch(path.name)) and not is_staged(path)
+    return is_a_clients or path.name == ".plugin" or path.match(".github/plugin")
+
+
+def is_staged(path: Path) -> bool:
+    """Whether this is the whole plugin that our build put into an sdist."""
+    return path.name == STAGED and not path.is_symlink() and path.is_dir() and path.with_name("PKG-INFO").is_file()
 
 
 def present(root: Path, names: frozenset[str], places: dict[str, Dialect]) -> Iterator[tuple[str, Dialect]]:
