@@ -241,7 +241,10 @@ def test_a_new_project_builds_as_it_is(site):
     pytest.importorskip("hatchling")
     run("new", "tides")
     code = "from agent_plugins.build.hatchling import build_wheel; build_wheel('..')"
+    write(Path("tides"), {"src/tides/.env.production": "KEY=1"})
     subprocess.run([sys.executable, "-c", code], cwd="tides", check=True)
+    with zipfile.ZipFile("tides-0.1.0-py3-none-any.whl") as wheel:
+        assert [name for name in wheel.namelist() if name.startswith("tides/")] == ["tides/__init__.py"]
     run("validate", "tides-0.1.0-py3-none-any.whl", "--strict")
     assert "## Agent Skill: `tides`" in run("read", "tides-0.1.0-py3-none-any.whl").stdout
 

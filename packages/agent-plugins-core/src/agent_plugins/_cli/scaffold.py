@@ -67,7 +67,7 @@ def project_files(name: str) -> dict[str, str]:
         f"skills/{skill}/SKILL.md": _SKILL.format(name=name, skill=skill, package=package),
         f"skills/{skill}/scripts/version.py": _SCRIPT.format(package=package),
         f"src/{package}/__init__.py": f'"""The library that the plugin {name} teaches."""\n\n__version__ = "0.1.0"\n',
-        ".gitignore": "/dist/\n/evals/results/\n.venv/\n.env\n__pycache__/\n",
+        ".gitignore": "/dist/\n/evals/results/\n.venv/\n.env*\n!.env.example\n*.local.*\n__pycache__/\n",
     }
 
 
