@@ -35,7 +35,7 @@ BUILDERS = {
     "uv": [*UV_BUILD, "--no-build-isolation", "--out-dir"],
 }
 INSTALLERS = {
-    "pip": [*PIP, "install", "--no-build-isolation", "--no-index", "--no-cache-dir", "--target"],
+    "pip": [*PIP, "install", "--no-build-isolation", "--no-index", "--no-cache-dir", "--no-compile", "--target"],
     "uv": [*UV, "pip", "install", "--python", sys.executable, "--no-build-isolation", "--no-cache", "--target"],
 }
 

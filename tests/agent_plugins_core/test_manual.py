@@ -25,16 +25,10 @@ def tides(tmp_path):
     return write(tmp_path / "tides", {file.title: file for file in samples("plugins.md", "json", "markdown")})
 
 
-@pytest.mark.parametrize(
-    ("commands", "shown"),
-    [
-        (sample("packages/agent-plugins-core/README.md", "pip install"), "1 plugin checked: 0 errors, 0 warnings"),
-        (sample("plugins.md", "pip install"), "Agent Skill: `tides`"),
-    ],
-    ids=["readme", "page"],
-)
 @pytest.mark.slow
-def test_the_first_steps(tmp_path, commands, shown):
+def test_the_first_steps(tmp_path):
+    commands = sample("plugins.md", "pip install")
+    assert commands.startswith(sample("packages/agent-plugins-core/README.md", "pip install"))
     site = tmp_path / "site"
     # Only our wheel is built and installed. What that needs comes from this environment.
     pip = {"PIP_TARGET": site, "PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
@@ -42,7 +36,8 @@ def test_the_first_steps(tmp_path, commands, shown):
     terminal = Terminal(env, tmp_path / "log", cwd=tmp_path)
     try:
         terminal.type(commands)
-        terminal.expect(shown)
+        terminal.expect("1 plugin checked: 0 errors, 0 warnings")
+        terminal.expect("Agent Skill: `tides`")
     finally:
         terminal.close()
     assert (site / "bin/agent-plugins").is_file()
