@@ -22,7 +22,8 @@ _Settings = dict[str, object] | None
 class BuildBackend:
     """A build backend that lets `module` build, then adds the plugin of the project in the current folder.
 
-    `module` is what `build-backend` would otherwise say, such as `poetry.core.masonry.api`.
+    `module` is what `build-backend` would otherwise say, such as `poetry.core.masonry.api`. There is no
+    `prepare_metadata_for_build_*` hook, so a frontend builds the wheel to read its metadata.
     """
 
     module: str

@@ -52,7 +52,8 @@ class _Commands(click.Group):
 def main(ctx: click.Context) -> None:
     """Read, check and package Agent Plugins: the skills and MCP servers that come with Python packages.
 
-    Without a command, it prints its own briefing, which is written for an agent.
+    Without a command, it prints its own briefing, which is written for an agent. The exit code is 1 for a
+    failure, and 2 for a wrong call.
     """
     if ctx.invoked_subcommand is None:
         from .inspect import read

@@ -135,10 +135,14 @@ def plan(project: Path, as_json: bool) -> None:
 @click.command("attach-wheel")
 @click.argument("wheels", metavar="WHEEL...", type=_PATH, nargs=-1, required=True)
 @click.option("--project", type=_PATH, default=".", metavar="DIR", help="The folder of pyproject.toml. [default: .]")
-@click.option("--output-dir", type=_PATH, metavar="DIR", help="Write here, and leave the wheels as they are.")
+@click.option("--output-dir", type=_PATH, metavar="DIR", help="Write copies here, and overwrite nothing.")
 @json_option
 def attach_wheel(wheels: tuple[Path, ...], project: Path, output_dir: Path | None, as_json: bool) -> None:
     """Add the project's plugin to wheels that are already built.
+
+    Each wheel is replaced whole or not at all, and so is an earlier plugin in it. Nothing is recompressed. Past 16 MiB
+    of unpacked content, a member keeps its recorded SHA-256 if its recorded size is right. The signatures RECORD.jws
+    and RECORD.p7s are dropped with a warning.
 
     With --json, one wheel gives an object and several give a list.
     """

@@ -43,9 +43,23 @@ def command(
 ) -> None:
     """Convert other clients' plugins to the Agent Plugins format.
 
-    SRC is a Claude Code, Codex, Cursor, Copilot or Gemini CLI plugin, a marketplace or folder of them, a bare folder
-    of skills, or a zip or tar archive of any of those. Each plugin is written to DEST/<name>/, with a list of what
-    was repaired and what could not carry over. Exits 0 when every local plugin was written.
+    Each plugin is written to DEST/<name>/, whole or not at all, and with the same bytes on any machine. Of two with
+    one name, a standard one keeps it, and the other gets a suffix. SRC is one of these, or a zip or tar archive of one:
+
+    A plugin: a folder with plugin.json, .CLIENT-plugin/plugin.json, .plugin/plugin.json, .github/plugin/plugin.json or
+    gemini-extension.json.
+
+    A marketplace: a folder with marketplace.json in .claude-plugin, .codex-plugin, .cursor-plugin, .plugin,
+    .agents/plugins or .github/plugin. Each local entry becomes a plugin, and so does each unlisted folder with a
+    manifest. Other skills go into one more. Entries that share a folder each get the files that they refer to. Remote
+    entries are only reported.
+
+    A folder of plugins, at any depth. Test fixtures are skipped.
+
+    Skills without a manifest, also in a project's .claude/skills or the like. They become one plugin.
+
+    The exit code is 1 if a plugin or a marketplace failed while the others were written, and 2 if SRC cannot be read
+    or holds no such plugin. --json prints the Report of agent_plugins.convert, with "version" and "ok".
 
     \b
     Examples:

@@ -23,7 +23,8 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 def link(distribution: str, directory: Path, environment: Environment, as_json: bool) -> None:
     """Link a plugin's skills into a client's folder of skills.
 
-    Most clients read .agents/skills, the default. Claude Code reads .claude/skills. Run it again after an upgrade.
+    Most clients read .agents/skills, the default. Claude Code reads .claude/skills. Run it again after an upgrade:
+    it replaces only dead links.
     """
     plugin, _ = _load(distribution, environment)
     if not plugin.skills:

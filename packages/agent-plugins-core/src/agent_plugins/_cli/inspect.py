@@ -104,7 +104,8 @@ def locate(distribution: str, environment: Environment, as_json: bool) -> None:
 def read(distribution: str, skill: str | None, environment: Environment | None) -> None:
     """Print a briefing on a plugin, with the text of its skills.
 
-    DISTRIBUTION is the name that pip knows, a plugin's folder (./my-plugin) or a wheel file.
+    DISTRIBUTION is the name that pip knows, a plugin's folder (./my-plugin) or a wheel file. An invalid skill is
+    skipped, but --skill prints it if its --- lines are intact.
     """
     python, path = environment or (sys.executable, None)
     with open_source(distribution, report, path) as source:

@@ -1,4 +1,7 @@
-"""Find the plugins that came with installed distributions, without importing any of their code."""
+"""Find the plugins that came with installed distributions, without importing any of their code.
+
+A distribution's first copy on `sys.path` counts, even if it has no plugin.
+"""
 
 import os
 import re

@@ -14,7 +14,7 @@ from ..documents import parse_json
 if TYPE_CHECKING:
     from .._plan.plan import BuildPlan
 
-MARKER_FILE = "agent_plugins.json"
+MARKER_FILE = "agent_plugins.json"  # in `.dist-info`
 MARKER_VERSION = 1
 
 

@@ -53,7 +53,7 @@ class MCPConfig(FileHandle):
 
         Args:
             data_dir: An existing folder, which becomes `PLUGIN_DATA`.
-            base_env: Variables to start from. The server's own override them.
+            base_env: Variables to start from. The server's own override them, and then the two placeholders.
 
         Raises:
             AgentPluginError: There is no such stdio server, or its program or folder cannot be used.

@@ -10,6 +10,8 @@ _Folder = dict[str, "_Folder"]
 
 
 class Inventory:
+    """Two are equal when their roots and file names, and a skill's name, are. Its `str()` and `repr()` are `tree()`."""
+
     _root: Path
     _names: frozenset[str]
 

@@ -18,7 +18,7 @@ SKILL_FILE = "SKILL.md"
 
 
 class Skill(Inventory):
-    """A folder with a `SKILL.md`. Its text is read on first use; its YAML is left to `load()`."""
+    """A folder with a `SKILL.md`, which is read on first use. Only its `---` lines are checked: see `load()`."""
 
     def __init__(self, path: StrPath) -> None:
         root = resolve_folder(path)
@@ -41,7 +41,7 @@ class Skill(Inventory):
 
     @property
     def source(self) -> str:
-        """The text of `SKILL.md`, with its own line endings."""
+        """The text of `SKILL.md`, with its own line endings but without a BOM."""
         return self._text()[0]
 
     @property
@@ -64,6 +64,7 @@ class Skill(Inventory):
         return self._root / name
 
     def __truediv__(self, other: StrPath) -> Path:
+        """Join a path to the skill's folder, unchecked."""
         return self._root / other
 
     def _identity(self) -> tuple[object, ...]:

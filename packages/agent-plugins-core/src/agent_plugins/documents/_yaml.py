@@ -35,7 +35,7 @@ class YAMLSyntaxError(DocumentError):
 
 
 def read_yaml(path: str | os.PathLike[str]) -> Document:
-    """Read a file that holds one YAML document. `data` is None when it is empty."""
+    """Read one YAML document, with string keys and only the tags of JSON's types. `data` is None when it is empty."""
     return parse_yaml(read_text(path), path)
 
 

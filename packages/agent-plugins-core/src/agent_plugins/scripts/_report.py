@@ -66,6 +66,8 @@ class ScriptReport:
     def missing(self, *, python: Iterable[str] = (), node: Iterable[str] = (), path: str | None = None) -> list[Need]:
         """Return the first use of each import that nothing declares, and of each program that is not installed.
 
+        A declared package's own dependencies do not count as declared.
+
         Args:
             python: What every script gets besides: requirements, or the names of distributions or of modules.
             node: The same for npm packages.

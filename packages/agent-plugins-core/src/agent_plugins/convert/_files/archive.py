@@ -39,7 +39,8 @@ def unpack(archive: str | os.PathLike[str], dest: str | os.PathLike[str]) -> Pat
     """Unpack a zip or tar archive into `dest`, which must be new or empty: all of it, or nothing.
 
     Returns the folder that holds the content: `dest`, or the one folder that wraps everything in the archive.
-    Raises `AgentPluginError` for a member that would land or point outside `dest`, and past the limits.
+    A zip is stored or deflated, without a password. A tar is plain, gzip, bzip2 or xz. Raises `AgentPluginError` past
+    the limits, and for a member that occurs twice, is a device, loops, or would land or point outside `dest`.
     """
     archive, dest = Path(archive), Path(dest).resolve()
     try:
