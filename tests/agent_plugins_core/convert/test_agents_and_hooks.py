@@ -192,6 +192,9 @@ def test_a_hook_without_a_shell_loses_nothing_unlisted(tmp_path):
 
 
 def test_a_file_that_a_hooks_script_reads_stays(tmp_path):
-    script = f'cat "$CLAUDE_PLUGIN_ROOT/agents/a.md" "${{CLAUDE_PLUGIN_ROOT}}"/{CLAUDE}'
-    result = Converted(tmp_path, {"agents/a.md": "Go.", "agents/b.md": "Go.", "hooks/start.sh": script})
+    script = f'cat "$CLAUDE_PLUGIN_ROOT/agents/a.md" "${{CLAUDE_PLUGIN_ROOT}}"/{CLAUDE} $PLUGIN_ROOT/.mcp.json'
+    files = {"agents/a.md": "Go.", "agents/b.md": "Go.", "hooks/start.sh": script, ".mcp.json": {"s": {"command": "x"}}}
+    result = Converted(tmp_path, files)
+    assert ".mcp.json" not in result.files
+    assert result.left_behind.startswith(".mcp.json: not copied, though hooks/start.sh names it")
     assert [name in result.files for name in (CLAUDE, "agents/a.md", "agents/b.md")] == [True, True, False]

@@ -11,6 +11,7 @@ from .._files.names import inside, is_below
 # The target of a Markdown link, or any path in the text that starts by climbing.
 _REFERENCE = re.compile(r"(?<=\]\()[^\s()#?<>:]+(?=[)#?\s])|(?<![\w./}-])(?:\.\./)+[\w./@+%-]*[\w/]")
 _FROM_THE_ROOT = re.compile(r'PLUGIN_ROOT\}?"?/([\w./@+-]*\w)')
+_INLINE_SERVERS = re.compile(r'"mcpServers"\s*:\s*[\[{]')
 _CODE = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts", ".json")
 
 
@@ -29,8 +30,11 @@ def keep_needed_files(draft: Draft) -> None:
     for path, file in list(draft.files.items()):
         if gone and (_is_prose(path) or path.endswith(_CODE)) and "node_modules/" not in path:
             for needed in sorted(gone.intersection(_FROM_THE_ROOT.findall(file.text()))):
-                draft.files[needed] = draft.source.files[needed]
-                draft.repaired(needed, f"kept the file where it was, since {path} names it")
+                if needed.endswith("mcp.json") or _INLINE_SERVERS.search(draft.source.files[needed].text()):
+                    draft.leave(needed, f"not copied, though {path} names it: its servers' entries may hold secrets")
+                else:
+                    draft.files[needed] = draft.source.files[needed]
+                    draft.repaired(needed, f"kept the file where it was, since {path} names it")
 
 
 def mentioned_names(draft: Draft) -> set[str]:
