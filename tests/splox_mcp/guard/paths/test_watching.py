@@ -163,8 +163,8 @@ def test_the_next_start_finishes_for_a_killed_process_but_leaves_later_edits(wor
 
 
 def test_a_deep_file_that_was_there_before_is_not_taken_for_new(workspace):
-    sh("mkdir -p x/y/z; touch x/y/z/.envrc; for n in $(seq 40); do mkdir x/$n; done")
-    assert undone(workspace, "rmdir x/[0-9]*; touch .envrc") == [".envrc"]
+    sh("mkdir -p x/y/z x/Tools; touch x/y/z/.envrc x/Tools/a; git config core.hooksPath x/tools")
+    assert undone(workspace, "touch .envrc") == [".envrc"]
 
 
 @pytest.mark.slow

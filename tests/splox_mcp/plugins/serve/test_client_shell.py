@@ -142,8 +142,9 @@ def test_file_tools_read_the_skills_copies_and_nothing_else_of_the_home(home, wo
         ("apply_patch", {"command": f"*** Begin Patch\n*** Add File: {private}/policy.json\n+{{}}\n*** End Patch"}),
         ("PowerShell", {"command": "dir"}),
     ]
-    assert [call for call in allowed if hook.ask(*call)] == []
-    assert [call for call in denied if hook.ask(*call).get("permissionDecision") != "deny"] == []
+    assert [(tool, given) for tool, given in allowed if refused(tool, **given)] == []
+    assert [(tool, given) for tool, given in denied if not refused(tool, **given)] == []
+    assert (hook.ask(*allowed[0]), hook.ask(*denied[0])["permissionDecision"]) == ({}, "deny")
 
 
 def refused(tool, **given):
@@ -188,13 +189,12 @@ def test_file_tools_cannot_take_the_hook_out(home, workspace):
     )
     of_the_project = (".claude/settings.local.json", ".codex/hooks.json", ".opencode/plugins/splox.js")
     for path in (*(home / name for name in of_the_user), *(workspace / name for name in of_the_project)):
-        assert (
-            "makes other programs run code" in hook.ask("Write", {"file_path": str(path)})["permissionDecisionReason"]
-        )
+        assert "makes other programs run code" in refused("Write", file_path=str(path))
     settings = {"file_path": str(home / ".claude/settings.json")}
-    assert not hook.ask("Read", settings) and not hook.ask("Edit", {"file_path": "src/app.py"})
+    assert hook.ask("Edit", settings)["permissionDecision"] == "deny"
+    assert not refused("Read", **settings) and not refused("Edit", file_path="src/app.py")
     splox("guard", "shell", "grant", "--write", settings["file_path"])
-    assert not hook.ask("Edit", settings)
+    assert not refused("Edit", **settings)
 
 
 def test_settings_are_kept_also_behind_a_link_or_a_variable(home, workspace, monkeypatch):

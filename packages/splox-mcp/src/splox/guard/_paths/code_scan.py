@@ -127,14 +127,13 @@ def scan(
     """
     closed = {place.as_posix() for place in (*hidden_places(machine), *sealed_places(machine))}
     listings, table = _listings(tuple(folders), tuple(places)), CodeFiles(folders, places)
-    on_the_way = {parent.as_posix() for path in only for parent in Path(path).parents}
-    wanted, settled = tuple(f"{path}/" for path in only), time.time_ns() - SETTLED_NS
+    on_the_way = {parent.as_posix().casefold() for path in only for parent in Path(path).parents}
+    wanted, settled = tuple(f"{path.casefold()}/" for path in only), time.time_ns() - SETTLED_NS
     paths: set[str] = set()
     pending = [*folders]
     while pending:
-        if (folder := pending.pop()) in closed or (
-            only and not (folder in on_the_way or f"{folder}/".startswith(wanted))
-        ):
+        folded = (folder := pending.pop()).casefold()
+        if folder in closed or (only and folded not in on_the_way and not f"{folded}/".startswith(wanted)):
             continue
         closed.add(folder)  # one of `folders` may lie in another
         with suppress(OSError):

@@ -2,8 +2,8 @@
 
 Only plain commands have them: words, joined by `&&`, `||`, `;`, `|` or line breaks. A command that substitutes,
 redirects to a file, sets a variable or goes into the background could do more than its first words say. So could one
-with an argument that names another program, or a file to write. Those are known for git and for the programs that are
-allowed by name alone, which people take for harmless. Any other prefix stands for all that its program can do.
+with an argument that names another program, or a file to write. The usual ones are known for git, and for the
+programs that are allowed by name alone. Any other prefix stands for all that its program can do.
 """
 
 import re
