@@ -85,6 +85,11 @@ def test_only_a_restriction_may_span_plugins():
 def test_always_for_a_tool_that_is_named_like_a_pattern_allows_no_other():
     install("demo", **probe("delete*", "delete_all"))
     assert refusal("delete*", "demo/srv").endswith("--tool 'demo/delete[*]'")
+    with guard.asking(guard.nobody), pytest.raises(guard.Refused):
+        call("delete_all", note="$(id)")
+    assert splox("audit", "--last", 1).stdout.endswith(
+        "To allow it: splox guard set delete allow --tool demo/delete_all\n"
+    )
     with guard.asking(lambda question: "always"):
         call("delete*")
     with guard.asking(guard.nobody):

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import socket
 import stat
 import time
 import webbrowser
@@ -206,7 +207,10 @@ def test_a_login_that_fails_stores_nothing(provider):
     assert "declined" in splox("mcp", "login", "demo/srv", code=1).stderr
     with watched_server() as (url, _):
         assert "did not ask for authorization" in splox("mcp", "login", url, code=1).stderr
-    assert ": All connection attempts failed." in splox("mcp", "login", url, code=1).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/mcp"
+        assert ": All connection attempts failed." in splox("mcp", "login", url, code=1).stderr
     assert "has another URL" in splox("mcp", "login", provider.url.replace("127.0.0.1", "localhost"), code=1).stderr
     write_package("local", **probe())
     assert "not a remote server" in splox("mcp", "login", "local/srv", code=2).stderr

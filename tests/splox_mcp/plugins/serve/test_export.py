@@ -257,6 +257,17 @@ def test_a_pick_that_matches_nothing_is_named_at_the_export():
     assert "--skip-plugin 'onw' matches nothing" in told and "--skip-tool 'own/drop' matches nothing" in told
 
 
+def test_an_export_does_not_silently_undo_another_choice(home):
+    export("codex", "--skip-plugin", "own")
+    before = (home / ".codex/config.toml").read_text()
+    assert "Leave --project out" in splox("plugin", "export", "--client", "codex", "--project", home, code=2).stderr
+    assert "everything" in splox("plugin", "export", "--client", "codex", "--remove", "--plugin", "own", code=2).stderr
+    assert (home / ".codex/config.toml").read_text() == before
+    assert "no longer hold: --skip-plugin=own" in splox("plugin", "export", "--client", "codex", "--plugin", "*").stderr
+    export("claude-code", "--project")
+    assert "claude-code reads" in splox("plugin", "export", "--client", "copilot", "--project").stderr
+
+
 @needs_sandbox
 def test_strict_mode_stays_in_the_server_and_the_hook_until_it_is_turned_off(home, monkeypatch):
     monkeypatch.setenv("SPLOX_GUARD_STRICT", "1")

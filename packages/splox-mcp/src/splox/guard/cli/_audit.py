@@ -57,10 +57,11 @@ def _print_json(entries: Iterable[dict[str, Any]], problems: list[str]) -> None:
 
 def _row(entry: dict[str, Any]) -> list[str]:
     why = str(entry.get("reason", ""))
-    for key, form in (("client", "; client: {}"), ("answer", "; answer: {}"), ("fix", " To allow it: {}")):
+    for key, form in (("client", "; client: {}"), ("answer", "; answer: {}")):
         why += form.format(entry[key]) if key in entry else ""
     if entry.get("arguments"):
         text = json.dumps(entry["arguments"], ensure_ascii=False)
         why += f"; arguments: {text[:_SHOWN_CHARACTERS]}" + "..." * (len(text) > _SHOWN_CHARACTERS)
+    why += f" To allow it: {entry['fix']}" if "fix" in entry else ""  # last, so that no model's text is copied with it
     what = entry.get("tool") or entry.get("plugin") or entry.get("server", "")
     return [f"{str(entry.get('time', ''))[:19]}Z", entry.get("event", ""), what, entry.get("decision", "-"), why]

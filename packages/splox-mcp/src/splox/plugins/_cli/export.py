@@ -8,7 +8,7 @@ import click
 
 from splox import guard
 from splox.cli import json_option, print_json, print_text, warn
-from splox.machine import Machine, current
+from splox.machine import InputError, Machine, current
 
 from .._export.advice import steps, warnings
 from .._export.clients import CLIENTS
@@ -51,7 +51,12 @@ def export(name: str, project: Path | None, remove: bool, as_json: bool, selecti
     guard.require_person(machine, "change another client's settings")
     given = {key: value for key, value in choices.items() if value is not None}
     given |= {"selection": selection} if selection != EVERYTHING else {}
-    chosen = replace(remembered(machine, name, project) or Export(name, project), **given)
+    if remove and given:
+        raise InputError("--remove takes out everything. For a part, use only --skip-plugin or --no-confine-shell.")
+    if project and not remove and CLIENTS[name].places(machine, project)[0] == CLIENTS[name].places(machine, None)[0]:
+        raise InputError(f"In {project}, a project's settings are those of the user. Leave --project out.")
+    earlier = remembered(machine, name, project) or Export(name, project)
+    chosen = replace(earlier, **given)
     plan = plan_removal(machine, name, project) if remove else plan_export(machine, chosen)
     plan.carry_out()
 
@@ -59,6 +64,8 @@ def export(name: str, project: Path | None, remove: bool, as_json: bool, selecti
     left = [*steps(machine, chosen)] if hook else []
     if not remove:
         _list_tools(machine, chosen)
+        if dropped := [flag for flag in earlier.selection.flags() if flag not in chosen.selection.flags()]:
+            warn(f"New picks replace all earlier ones, so these no longer hold: {' '.join(dropped)}")
         for warning in warnings(plan, chosen):
             warn(warning)
     unlinked = sorted(set(plan.skills.stale) - set(plan.links))
