@@ -148,15 +148,16 @@ def test_failures_and_refusals_are_results_and_the_agent_goes_on(model):
 
 @pytest.mark.slow
 def test_a_crash_or_a_hang_is_a_result_too(model):
-    write_agent("Plugins", tool_timeout=5)
+    write_agent("Plugins")
     write_package("crm", servers={"db": plain_server()})
-    model.script(call("crm__crash"), call("crm__hang"), "went on")
-    crash, hang = tool_calls(run().all_messages())
-    assert "out of cheese" in crash["result"]
+    model.script(call("crm__crash"), call("crm__about"), "went on", call("crm__hang"), "went on")
+    crash, restarted = tool_calls(run().all_messages())
+    assert "out of cheese" in crash["result"] and not restarted["failed"]
+    write_agent("Plugins", tool_timeout=0.1)  # for a server that is warm by now
+    (hang,) = tool_calls(run().all_messages())
     assert "tool_timeout" in hang["result"]
 
 
-@pytest.mark.slow
 @pytest.mark.slow
 def test_two_servers_of_a_plugin_with_the_same_tool_stay_apart(model):
     write_agent("Plugins", {"MCPServer": "my.crm/b"})
