@@ -87,7 +87,8 @@ def test_a_host_started_as_the_sdk_does_it(monkeypatch, stack):
 def test_the_public_modules_are_those_of_the_reference():
     paths = (path.relative_to(a2e.__path__[0]).with_suffix("") for path in Path(a2e.__path__[0]).rglob("*.py"))
     paths = [path for path in paths if not any(part.startswith("_") for part in path.parts)]
-    listed = re.findall(r"^\| `(a2e\.[a-z.<>]+)` \|", page_path("a2e-reference.md").read_text(), re.MULTILINE)
+    section = page_path("a2e-reference.md").read_text().partition("## Modules")[2].partition("\n## ")[0]
+    listed = re.findall(r"`(a2e\.[a-z.<>]+)`", section)
     assert {".".join(("a2e", *path.parts)) for path in paths} == {
         module.replace("<name>", name) for module in listed for name in ("env", "tools", "skills", "memory")
     }

@@ -101,7 +101,9 @@ def mcp(config: Path) -> None:
 
 @main.command()
 @_config_argument
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON. A fault is an object `error`, with `message` and `exit_code`."
+)
 def check(config: Path, as_json: bool) -> None:
     """Start each plugin once, and list them."""
     with _plain_errors(), redirect_stdout(sys.stderr):

@@ -31,6 +31,8 @@ class _File(RotatingFileHandler):
 class AuditLog:
     """A rotating file of JSON lines. Without a path it records nothing.
 
+    A host's lines have `format`, `ts`, `session_id`, `agent_id`, `plugin`, `type`, `req_id`, `correlation_id`,
+    `success`, `duration_ms`, `error_code`, `input_bytes` and `output_bytes`.
     A failure to write is logged once and never raised.
     """
 

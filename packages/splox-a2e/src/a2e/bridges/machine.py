@@ -19,10 +19,10 @@ logger = logging.getLogger("a2e")
 
 
 class MachineTools(ToolPlugin):
-    """Serves each MCP tool as `<server's address>/<tool>`, and calls it through the gate.
+    """Serves each MCP tool as `<server's address>/<tool>`, calls it through the gate, and gives its result as `data`.
 
-    The metadata key `servers` lists the addresses to serve. The default is every package's servers. System servers,
-    such as the shell, are served only if they are listed.
+    The metadata key `servers` lists the addresses to serve. The default is every package's servers. A `system:`
+    server is served only if it is listed.
     """
 
     def setup(self, host: PluginHost, config: dict[str, Any]) -> None:
@@ -61,7 +61,7 @@ class MachineTools(ToolPlugin):
 class MachineSkills(SkillPlugin):
     """Serves each skill that a model may start as `<package>/<skill>`, in the words that our own agent gets.
 
-    A call passes the gate, and returns the skill's instructions, or the file that `file` names.
+    A call passes the gate, and returns the skill's instructions and file names, or the file that `file` names.
     """
 
     def setup(self, host: PluginHost, config: dict[str, Any]) -> None:

@@ -37,7 +37,9 @@ class A2EClient(ClientCore):
         self.disconnect()
 
     def rpc(self, req: A2EMessage, timeout: float = 300, event_callback: Callback | None = None) -> Any:
-        """Send a request and return its reply. `event_callback` is called with each of its events.
+        """Send a request and return its reply. `event_callback` is called with each of its events, even after that.
+
+        A request object that is sent again gets a new `id`.
 
         Raises:
             A2EClientError: The host answered with an error.

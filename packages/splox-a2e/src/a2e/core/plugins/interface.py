@@ -32,7 +32,8 @@ class PluginHost(Protocol):
 class A2EPlugin(ABC):
     """The base of all plugins. Each session has its own instance, and hands it one request at a time, in order.
 
-    `handle`, `setup`, `teardown` and the `*_state` methods may each be `async def`.
+    `handle`, `setup`, `teardown` and the `*_state` methods may each be `async def`, and then run on the session's own
+    event loop.
     """
 
     name: str = ""

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 class HTTPTransport(Transport):
-    """Posts requests to the host at `base_url`, and reads replies from an event stream that resumes if it breaks."""
+    """Posts requests to the host at `base_url`, and reads replies from an event stream that resumes if it breaks.
+
+    It ignores proxy variables.
+    """
 
     def __init__(
         self, base_url: str, logger: object = None, *, send_path: str = "/send", stream_path: str = "/stream"

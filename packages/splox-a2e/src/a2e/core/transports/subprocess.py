@@ -18,7 +18,7 @@ _EXIT_SECONDS = TEARDOWN_SECONDS + 1
 
 
 class SubprocessTransport(Transport):
-    """Starts the host with `command`. `env` is added to this process's environment, and stderr is shared."""
+    """Starts the host with `command`. `env` is added to this process's environment. Plugins print to our stderr."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ def _session_options(command: Callable[..., Any]) -> Callable[..., Any]:
             shell_complete=_agent_names,
             help="The agent, as Name or plugin:Name. Default: the chat agent.",
         ),
-        click.option("--model", metavar="MODEL", help="Use this model, as provider:name or local, for every agent."),
+        click.option("--model", metavar="MODEL", help="Use this model, as provider:name or local, for delegates too."),
         click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the latest conversation."),
         click.option("--resume", metavar="ID", help="Go on with this conversation (see `splox chat --list`)."),
     ]
@@ -66,7 +66,11 @@ def init(directory: Path | None, as_json: bool) -> None:
 def run(words: tuple[str, ...], remote: bool, as_json: bool, **choices: Any) -> None:
     """Ask an agent one thing. The answer goes to stdout, its tool calls to stderr.
 
-    A PROMPT of - is read from stdin. The machine's tree is made first if there is none.
+    A PROMPT of - is read from stdin. The machine's tree is made first if there is none. A terminal shows the answer
+    as it is written, and a pipe gets it whole.
+
+    --json prints output, tool_calls (each with name, arguments, result and failed), usage and conversation_id. It adds
+    error if the turn reached a limit, was cut off or could not be stored.
 
     \b
         splox run "What day of the week is 2027-03-14?"
@@ -94,7 +98,20 @@ def run(words: tuple[str, ...], remote: bool, as_json: bool, **choices: Any) -> 
 @click.option("--list", "listing", is_flag=True, help="List the stored conversations instead.")
 @json_option
 def chat(listing: bool, as_json: bool, **choices: Any) -> None:
-    """Talk with an agent. Ctrl-C stops an answer; /help lists the commands and skills; Ctrl-D leaves."""
+    """Talk with an agent.
+
+    \b
+    Enter                   send; pasted lines stay one message
+    Alt-Enter, \\ and Enter  start another line
+    Up, Down, Ctrl-R        recall what you typed, from SPLOX_HOME/chat-history
+    / and Tab               complete a skill, a command or a server's prompt
+    /help                   list those
+    Ctrl-C                  stop an answer, or discard what you typed
+    /new                    start a new conversation
+    /exit, Ctrl-D           leave
+
+    Line editing and rendered Markdown need a terminal and the extra splox-agents[chat].
+    """
     with importing():
         from .chat import open_session, stored_conversations
 
@@ -116,7 +133,10 @@ def agent() -> None:
 @agent.command("list")
 @json_option
 def list_and_check(as_json: bool) -> None:
-    """List every agent. Exits 1 if a file has a mistake."""
+    """List every agent, and check its file and all that it names, which may start a server.
+
+    Exits 1 if a file has a mistake.
+    """
     from .._agent.agent import load_agent
     from .._agent.check_references import check_references
 

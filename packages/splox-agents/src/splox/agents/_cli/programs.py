@@ -36,6 +36,12 @@ def _program_names(context: click.Context, parameter: click.Parameter, typed: st
 def run(name: str, arguments: tuple[str, ...]) -> None:
     """Run the program NAME, or PACKAGE:NAME, and exit as it does. All that follows NAME is the program's.
 
+    It starts as __main__ in your working directory. An uncaught error of Splox, such as an unknown agent, is one line
+    and exit code 1. The program's own bugs keep their traceback.
+
+    Case and punctuation do not count in NAME. The root's program comes first, then one in packages/, then an
+    installed plugin's. A tie is an error.
+
     An installed plugin's program is confined to that plugin's grants, unless you have run `splox guard trust`.
     """
     raise SystemExit(run_program(find_program(name), arguments))

@@ -24,7 +24,10 @@ def run_messages(result: AgentRunResult[Any]) -> list[ModelMessage]:
 
 
 async def whole_history(conversation_id: str) -> list[ModelMessage]:
-    """Return every message of a stored conversation, also summarised ones. Raises `InputError` for an unknown id."""
+    """Return every message of a stored conversation, also summarised ones. Raises `InputError` for an unknown id.
+
+    If a script went on twice from one point, this has both branches, and `--continue` takes the later.
+    """
     with conversations(current()) as store:
         if store.record(conversation_id) is None:
             raise unknown_conversation(conversation_id)

@@ -49,6 +49,7 @@ class Catalogue(AbstractCapability[Any]):
     """Gives the tools and skills of every package on demand, and hides those of `Plugins` and `MCPServer` likewise.
 
     An agent that does not list it has its tools hidden in the same way once they are too many, and gains none.
+    Providers that hide tools themselves are still sent every definition, outside the prompt.
     """
 
     keep: str | list[str] | None = None

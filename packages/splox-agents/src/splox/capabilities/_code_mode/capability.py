@@ -27,7 +27,12 @@ Run Python that calls your tools. You get what it prints, and the value of its l
 
 @dataclass
 class CodeMode(AbstractCapability[Any]):
-    """One tool, `run_code`, takes the place of the others, which become its functions."""
+    """One tool, `run_code`, takes the place of the others, which become its functions.
+
+    `skill`, `read_output` and the tools of `Catalogue` stay direct. A function returns an MCP tool's structured result,
+    else its text, and an image goes to the model. A refusal or failure raises `RuntimeError`, and a limit ends the
+    turn. The code sees no environment variables, keeps nothing between runs, and its clock stands still, in UTC.
+    """
 
     exclude: str | list[str] | None = None
     """Tools that the model goes on calling directly. `*` matches anything."""

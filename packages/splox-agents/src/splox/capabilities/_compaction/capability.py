@@ -23,7 +23,10 @@ _LONGEST_SUMMARY = 24_000
 
 @dataclass
 class Compaction(AbstractCapability[Any]):
-    """The agent's model writes the summary, when the window is nearly full or has run over."""
+    """The agent's model writes the summary, when the window is nearly full or has run over.
+
+    Loaded tools stay loaded. A cut result stays readable only if the summary names its id, or the agent is reading it.
+    """
 
     context_window: Annotated[int, Field(ge=1000)] | None = None
     """In tokens. By default the model's own."""

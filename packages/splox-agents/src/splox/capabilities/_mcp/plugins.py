@@ -26,7 +26,10 @@ MAX_SKILL_CHARACTERS = 20_000
 
 @dataclass
 class Plugins(AbstractCapability[Any], PackageFilter):
-    """Tools named `<plugin>__<tool>`, and skills that the agent reads when it needs them."""
+    """Tools named `<plugin>__<tool>`, and skills that the agent reads when it needs them.
+
+    A tool's name is cut to the 64 letters, digits, `_` and `-` that providers take.
+    """
 
     include: str | list[str] | None = None
     """Only these packages."""

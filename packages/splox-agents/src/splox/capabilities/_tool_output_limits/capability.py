@@ -35,7 +35,11 @@ _RESERVED_TOKENS = 8192  # of the window, for the instructions, the tools and th
 
 @dataclass
 class ToolOutputLimits(AbstractCapability[Any]):
-    """Shows the start and the end of a long result. The tool `read_output` gives the rest. Every agent has this."""
+    """Shows the start and the end of a long result. The tool `read_output` gives the rest. Every agent has this.
+
+    An agent that does not list it gets `read_output` once something is cut, or a step later if that is the note of a
+    `before_model` hook.
+    """
 
     max_characters: Characters | None = None
     """Of one result. By default 20,000, or less for a model with a small window."""

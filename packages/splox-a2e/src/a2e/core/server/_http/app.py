@@ -1,4 +1,7 @@
-"""The host as an ASGI application: requests come by POST, and replies go down one event stream."""
+"""The host as an ASGI application: requests come by POST, and replies go down one event stream.
+
+A POST that names the stream in `X-Stream-Id` gets, in its own response, the numbered events that are ready in 20 ms.
+"""
 
 import asyncio
 import ipaddress
