@@ -7,12 +7,11 @@ import json
 import os
 import signal
 import sys
+from importlib import import_module
 
-import mcp  # noqa: F401 (once, and not in each run)
 from click.testing import CliRunner
 
 from splox.cli import main
-from splox.registry.cli import _importing  # noqa: F401
 
 CHANGES = {"os.rename": 1, "os.symlink": 1, "os.remove": 0, "shutil.rmtree": 0, "ctypes.dlsym": 1}
 
@@ -37,9 +36,11 @@ def run(order):
 
 
 for line in sys.stdin:
+    for name in (order := json.loads(line))["modules"]:  # once, and not in each run
+        import_module(name)
     if not (child := os.fork()):
         try:
-            run(json.loads(line))
+            run(order)
         finally:
             os._exit(0)
     if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL:

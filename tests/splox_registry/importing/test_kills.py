@@ -19,6 +19,7 @@ from tests.support.sandbox import needs_sandbox
 pytestmark = [needs_sandbox, pytest.mark.slow]
 
 IMPORT = ["plugin", "import", "--client", "claude-code", "--yes"]
+LOADED = ("splox.guard.", "splox.plugins.", "splox.registry.", "mcp.client", "anyio._backends")
 
 
 @pytest.fixture
@@ -29,6 +30,7 @@ def kill(tmp_path_factory):
         def kill(arguments, moment):
             root = str(tmp_path_factory.getbasetemp())
             order = {"arguments": arguments, "kill_at": moment, "environ": dict(os.environ), "root": root}
+            order["modules"] = [name for name in [*sys.modules] if name.startswith(LOADED)]
             print(json.dumps(order), file=driver.stdin, flush=True)
             return json.loads(driver.stdout.readline())
 

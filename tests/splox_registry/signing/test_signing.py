@@ -40,6 +40,7 @@ def test_a_key_is_private_and_never_replaced(splox):
 
 def test_a_missing_signature_warns(splox):
     assert "warning: demo is not signed" in splox("plugin", "install", plugin(), "-y").stderr
+    assert "not signed" not in splox("plugin", "update").stderr
     assert entry().signature == "missing"
 
 

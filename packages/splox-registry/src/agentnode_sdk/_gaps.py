@@ -67,7 +67,7 @@ class GapFiller(ABC):
     def smart_run(self, fn: Callable[[], Any], **options: Any) -> SmartRunResult:
         """Call `fn`. If it fails for lack of a capability, install one and call it once more.
 
-        `options` are those of `detect_and_install`.
+        `options` are those of `detect_and_install`. A failed `import` still fails, since a pack has its own libraries.
         """
         started = time.perf_counter()
         outcome = SmartRunResult(True, auto_upgrade_policy=options.get("auto_upgrade_policy"))

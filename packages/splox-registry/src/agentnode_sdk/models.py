@@ -152,6 +152,8 @@ class RunToolResult:
     result: Any = None
     error: str | None = None
     mode_used: str = "subprocess"
+    """Or "direct" or "remote". If nothing ran: "policy_prompt", "policy_denied", "integrity_denied",
+    "sandbox_unavailable" or "not_executable"."""
     duration_ms: float = 0.0
     timed_out: bool = False
     run_id: str | None = None

@@ -59,10 +59,13 @@ def run_tool(
     """Call a tool of an installed package. It does not raise for a refusal, a failure or a timeout (30 s by default).
 
     "auto" is a warm, confined subprocess. "direct" runs it in this process, past seal and policy but with no sandbox.
-    A tool that takes a `timeout` gets it too, and one that takes a `mode` gets any that is not ours. Arguments of any
-    name can go in `tool_arguments`. With `lockfile_path`, only a package that this `agentnode.lock` lists at the
-    installed version runs. `mcp_consent_callback` is refused for a package that is no pack, whose servers were accepted
-    at install.
+    A timeout ends the subprocess and its children, while a direct call runs on in its thread. A tool that takes a
+    `timeout` gets it too, and one that takes a `mode` gets any that is not ours. Arguments of any name can go in
+    `tool_arguments`.
+
+    `confirmation_callback(slug, tool_name, decision, entry) -> bool` answers prompts in place of the terminal. With
+    `lockfile_path`, only a package that this `agentnode.lock` lists, intact and at the installed version, runs.
+    `mcp_consent_callback` is refused for a package that is no pack, whose servers were accepted at install.
     """
     machine = current()
     shared = {"mode": None if mode in MODES else mode, "timeout": timeout}

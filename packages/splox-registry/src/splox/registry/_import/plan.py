@@ -75,7 +75,7 @@ def by_hand(original: Original, flags: Iterable[str] = ()) -> str:
     if original.kind != "server" or len(original.keys) != 2:
         return ""
     command = shlex.join(["splox", "plugin", "install", str(original.path), "--only", original.name])
-    return f" To move it, make it work after `{' '.join([command, *flags])}`, and import again."
+    return f"\nTo move it, make it work after `{' '.join([command, *flags])}`, and import again."
 
 
 def _move(original: Original, plan: Plan, machine: Machine, scratch: Path) -> Move:

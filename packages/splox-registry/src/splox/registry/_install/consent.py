@@ -1,10 +1,10 @@
 """Decide whether an install needs a person's consent. Every way to install asks this."""
 
 from splox import guard
+from splox.guard import standing_of
 from splox.machine import Machine
 
 from .._protocol.address import STARTER
-from .local_edits import standing_of
 from .proposal import Proposal
 from .versions import is_older
 

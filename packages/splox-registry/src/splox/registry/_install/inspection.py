@@ -5,13 +5,12 @@ from typing import Any
 
 from agent_plugins import AgentPluginError
 from agent_plugins.scripts import Need, read_scripts
-from splox.guard import Abilities, abilities_of, recent_entries, require_installed, risk_of, verify_lock
+from splox.guard import Abilities, abilities_of, recent_entries, require_installed, risk_of, standing_of, verify_lock
 from splox.machine import Machine, current
 
 from .._dependencies.additions import WITH
 from .._dependencies.missing import describe_missing, missing, suggestion
 from .listing import summary
-from .local_edits import standing_of
 
 
 def describe(name: str, machine: Machine | None = None) -> dict[str, Any]:

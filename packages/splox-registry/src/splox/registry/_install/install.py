@@ -15,6 +15,7 @@ from splox.guard import (
     is_secret_variable,
     mask_text,
     require_person,
+    standing_of,
 )
 from splox.machine import InputError, Machine, current, temporary_folder
 
@@ -25,10 +26,7 @@ from .._intake.fetch import as_typed
 from .._protocol.address import SCHEME
 from .._signing.keys import public_key
 from .installation import Installation
-from .local_edits import (
-    locked_entry,
-    standing_of,
-)
+from .local_edits import locked_entry
 from .proposal import Consent, Outcome, Proposal
 from .revocations import require_unrevoked
 from .sync import sync_with

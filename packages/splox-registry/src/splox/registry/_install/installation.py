@@ -19,6 +19,7 @@ from splox.guard import (
     read_components,
     read_lock,
     revocation,
+    standing_of,
 )
 from splox.machine import InputError, Machine
 from splox.plugins.clients import refresh_skills
@@ -36,14 +37,7 @@ from .._intake.literal_secrets import store_literals
 from .._protocol.address import IMPORTED, STARTER
 from .._protocol.release import RESERVED_NAMES
 from .changes import what_runs_anew
-from .local_edits import (
-    ASKED,
-    edits,
-    is_whole,
-    require_intact,
-    set_aside,
-    standing_of,
-)
+from .local_edits import ASKED, edits, is_whole, require_intact, set_aside
 from .named import Named, named_by
 from .proposal import Consent, Outcome, Proposal, require_consent
 from .scripts import proposed_permissions, script_warnings
@@ -191,7 +185,7 @@ class Installation:
             warnings.append(self._replacement_warning(other, has_data=bool(earlier)))
         if earlier and earlier.provenance and is_older(new.version, earlier.provenance.version):
             warnings.append(going_back(entry.name, new.version, earlier.provenance.version))
-        if not (entry.publisher_key or entry.source.startswith((STARTER, IMPORTED))):
+        if not (entry.publisher_key or entry.source.startswith((STARTER, IMPORTED)) or self._is_known(old)):
             warnings.append(f"{entry.name} is not signed, so nothing shows who published it.")
         if self.grant:
             if not succeeds:

@@ -12,11 +12,10 @@ from splox.guard import (
     cost_of,
     installed_names,
     read_lock,
+    standing_of,
     verify_quickly,
 )
 from splox.machine import Machine, current, warn_once
-
-from .local_edits import standing_of
 
 
 def installed(machine: Machine | None = None) -> list[dict[str, Any]]:

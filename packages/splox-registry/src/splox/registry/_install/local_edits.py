@@ -1,4 +1,4 @@
-"""Look up an installed plugin, and find and save the person's edits to its files."""
+"""Look up an installed plugin's entry, and find and save the person's edits to its files."""
 
 import shlex
 import shutil
@@ -13,14 +13,12 @@ from splox.guard import (
     LockEntry,
     Reason,
     Refused,
-    Standing,
     file_digests,
     keeps_modes,
     read_lock,
     require_installed,
-    standing,
 )
-from splox.machine import InputError, Machine, Package
+from splox.machine import InputError, Machine
 
 from .._base.diff import differences
 
@@ -42,10 +40,6 @@ def in_tree(machine: Machine, entry: LockEntry) -> "Candidate":
 
     folder = folder_of(machine, entry.name)
     return Candidate(folder, Fetched(folder, entry.source, details=entry.details))
-
-
-def standing_of(machine: Machine, name: str) -> Standing:
-    return standing(machine, Package(name, folder_of(machine, name), "installed"))
 
 
 def locked_entry(machine: Machine, name: str) -> LockEntry:

@@ -14,6 +14,7 @@ from splox.guard import (
     describe_component,
     predecessor,
     read_components,
+    standing_of,
 )
 from splox.machine import Machine, SploxError
 
@@ -28,7 +29,7 @@ from .._signing.signature import SIGNATURE, signed_by
 from .._sources.git.fetch import is_published
 from .._sources.wheel import WHEEL
 from .changes import what_runs_anew
-from .local_edits import folder_of, standing_of
+from .local_edits import folder_of
 from .locked_source import fetch_locked, has_source, require_signer
 from .reconvert import ConvertedOtherwise
 from .versions import going_back, is_older

@@ -1,11 +1,11 @@
 """Remove a plugin."""
 
-from splox.guard import BY_HAND, Provenance, edit_lock, require_installed, require_person
+from splox.guard import BY_HAND, Provenance, edit_lock, require_installed, require_person, standing_of
 from splox.machine import Machine, current, remove_folder, temporary_folder
 from splox.plugins.clients import refresh_skills
 
 from .._dependencies import environments as _environments
-from .local_edits import edits, set_aside, standing_of
+from .local_edits import edits, set_aside
 
 
 def remove(name: str, *, purge: bool = False, machine: Machine | None = None) -> list[str]:

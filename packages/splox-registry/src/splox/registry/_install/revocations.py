@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 
-from splox.guard import LockEntry, Provenance, Reason, Refused, read_lock, revocation
+from splox.guard import LockEntry, Provenance, Reason, Refused, read_lock, revocation, standing_of
 from splox.machine import Machine, SploxError, warn_once
 
 from .._protocol.address import base_url, configured_url
-from .local_edits import standing_of
 
 _SECONDS = 5  # the answer is not what the person is waiting for
 

@@ -14,6 +14,7 @@ from splox.guard import (
     read_components,
     read_policy,
     requested_permissions,
+    standing_of,
 )
 from splox.machine import NAMESPACE, Machine, current, temporary_folder
 
@@ -26,7 +27,7 @@ from .._dependencies.missing import describe_missing, missing
 from .._dependencies.scripts import SCRIPTS, has_script_environments, script_needs
 from .._intake.candidate import Candidate
 from .agent_check import agent_fix
-from .local_edits import ASKED, in_tree, standing_of
+from .local_edits import ASKED, in_tree
 from .proposal import Consent, Outcome, Proposal, require_consent
 
 

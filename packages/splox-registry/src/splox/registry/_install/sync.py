@@ -17,6 +17,7 @@ from splox.guard import (
     predecessor,
     read_components,
     require_person,
+    standing_of,
 )
 from splox.machine import Machine, current, temporary_folder
 from splox.plugins.clients import refresh_skills
@@ -27,7 +28,7 @@ from .._dependencies.build_sandbox import BuildSandbox
 from .._intake.candidate import Candidate
 from .._sources.python import INSTALLED
 from .._sources.wheel import WHEEL
-from .local_edits import edits, in_tree, is_whole, locked_entry, set_aside, standing_of
+from .local_edits import edits, in_tree, is_whole, locked_entry, set_aside
 from .locked_source import fetch_locked
 from .proposal import Consent, Outcome, Proposal, require_consent
 from .pulled import Pulled, how_to_accept

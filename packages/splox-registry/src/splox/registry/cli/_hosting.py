@@ -78,7 +78,11 @@ def serve(store: Store, host: str, port: int, public_url: str, as_json: bool) ->
 @click.option("--follow", is_flag=True, help="Also fetch a marketplace's entries that live in other repositories.")
 @_with_store(create=True)
 def import_(store: Store, source: str, name: str | None, trust: Trust | None, follow: bool, as_json: bool) -> None:
-    """Fill the registry from a marketplace or a folder of packs: a folder, an archive or a git URL."""
+    """Fill the registry from a marketplace or a folder of packs: a folder, an archive or a git URL.
+
+    Each plugin is converted, and signed with a key that the registry keeps. None of its code runs. One without a
+    version gets 0+ and the end of its digest. If one fails, the others go on, and the exit code is 1.
+    """
     outcomes = []
     for each in import_plugins(store, source, name, trust, current(), follow=follow):
         outcomes.append(each)

@@ -35,7 +35,8 @@ def import_client(client: str, project: Path | None, yes: bool, undo: bool, as_j
     """Move a client's MCP servers, skills and plugins behind the gate.
 
     It shows the plan, asks once, checks that each server starts confined, and replaces the originals by the one
-    server splox. What cannot be moved stays as it was. It exits 1 if a part of the plan failed.
+    server splox. What cannot be moved stays as it was. It exits 1 if a part of the plan failed. With --project, Claude
+    Code's private servers for that project are moved too.
 
     \b
     Examples:
