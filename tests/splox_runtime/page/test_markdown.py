@@ -72,6 +72,11 @@ def test_what_models_write(render, text, expected):
     assert render(text) == [expected]
 
 
+def test_what_is_nested_past_the_limit_stays_text(render):
+    drawn = render(*(f"{mark * depth}a" for mark, most in (("- ", 24), ("> ", 49)) for depth in (most, most + 1)))
+    assert [each.startswith("<p>") for each in drawn] == [False, True, False, True]
+
+
 def test_no_word_is_lost_among_any_marks(render):
     marks = ["*", "**", "_", "`", "~~", "[", "]", "> ", "- ", "1. ", "# ", "|", "|-|", "\\", "\n", "\n\n", "  ", "word"]
     chance = random.Random(1)

@@ -11,33 +11,30 @@ import { Transcript } from "./transcript.js";
 export async function newChatView({ signal }) {
   const [models, limits] = await Promise.all([get("models"), get("limits")]);
   const [pickers, hint] = [h("span.pickers"), h("div.stack")];
-  const ids = new Map();
-  let place = {};
+  let place = {}; // with an id for each pick, by which a second try finds the chat that the first one made
 
   const load = async () =>
     (await machinesInDetail()).map(({ id, name, online, inventory }) =>
       ({ id, name, online, agents: inventory?.agents ?? [], own: inventory?.chat_agent, problem: inventory?.problem }));
+  const pickAgent = (name) => (place = { ...place, id: newId(), agent: name || null });
 
   function show(machines, id = place.machine_id) {
     const machine = machines.find((one) => one.id === id) ?? machines.find(({ online }) => online) ?? machines[0];
-    if (machine?.id !== place.machine_id) place = { machine_id: machine?.id };
-    if (!machine) return [fill(pickers), fill(hint, howToEnrol())];
+    if (machine?.id !== place.machine_id) place = { id: newId(), machine_id: machine?.id };
+    fill(hint, machine ? [!machine.online && away(machine), machine.problem && notice(machine.problem)] : howToEnrol());
+    if (!machine) return fill(pickers);
     const names = new Set([...machine.agents.map(({ name }) => name), place.agent]);
     const others = [...names].filter((name) => name && name !== machine.own).map((name) => [name, name]);
     const agents = [["", machine.own ?? "Default agent"], ...others];
     const choices = machines.map(({ id, name }) => [id, name]);
     redraw(pickers,
       choices.length > 1 && select("Machine", choices, machine.id, (picked) => show(machines, picked)),
-      agents.length > 1 && select("Agent", agents, place.agent, (picked) => (place.agent = picked || undefined)),
+      agents.length > 1 && select("Agent", agents, place.agent, pickAgent),
     );
-    fill(hint, !machine.online && away(machine), machine.problem && notice(machine.problem));
   }
 
   async function send(turn) {
-    // A second try finds the chat that the first one made.
-    const key = JSON.stringify(place);
-    if (!ids.has(key)) ids.set(key, newId());
-    const chat = await api("POST", "chats", { id: ids.get(key), ...place });
+    const chat = await api("POST", "chats", place);
     await sendTurn(chat.id, turn);
     localStorage.setItem("model", turn.model);
     if (!signal.aborted) location.hash = `#/chats/${chat.id}`;

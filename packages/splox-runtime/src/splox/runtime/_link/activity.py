@@ -1,6 +1,5 @@
 """What a plugin did lately, from the audit log."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ MOST = 10
 _WHAT = {"start": "start", "connection": "a connection", "file": "a file", "pin": "changed tools", "model": "the model"}
 
 
-class _Same(NamedTuple):
+class _Kind(NamedTuple):
     allowed: bool
     what: str
     reason: str
@@ -21,25 +20,19 @@ class _Same(NamedTuple):
 
 
 def activity_of(plugin: str, audit: Sequence[dict[str, Any]]) -> list[ActivityInfo]:
-    counts: Counter[_Same] = Counter()
-    latest: dict[_Same, str] = {}
+    times: dict[_Kind, list[str]] = {}
     for entry in reversed(audit):
-        if entry.get("plugin") == plugin and (same := _outline(plugin, entry)):
-            counts[same] += 1
-            latest.setdefault(same, str(entry.get("time", "")))
-    shown = [[same for same in latest if same.allowed == allowed][:MOST] for allowed in (True, False)]
-    return [
-        ActivityInfo(at=at, count=counts[same], **same._asdict())
-        for same, at in latest.items()
-        if same in shown[0] or same in shown[1]
-    ]
+        if entry.get("plugin") == plugin and (kind := _kind_of(plugin, entry)):
+            times.setdefault(kind, []).append(str(entry.get("time", "")))
+    hidden = {kind for allowed in (True, False) for kind in [one for one in times if one.allowed == allowed][MOST:]}
+    return [ActivityInfo(at=at[0], count=len(at), **kind._asdict()) for kind, at in times.items() if kind not in hidden]
 
 
-def _outline(plugin: str, entry: dict[str, Any]) -> _Same | None:
+def _kind_of(plugin: str, entry: dict[str, Any]) -> _Kind | None:
     event, allowed = str(entry.get("event")), entry.get("decision") != "deny"
     if allowed and event not in ("call", "model"):
         return None
     what = str(entry.get("tool", "")).removeprefix(f"{plugin}/") or _WHAT.get(event, event)
     reason = "" if allowed else "you said no" if entry.get("answer") == "no" else str(entry.get("reason", ""))
     client, fix = (str(entry[key]) if key in entry else None for key in ("client", "fix"))
-    return _Same(allowed, what, reason, client, fix)
+    return _Kind(allowed, what, reason, client, fix)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from ..protocol import Offer
 
@@ -42,10 +43,7 @@ class Offers:
     async def wait_for(self, turn_id: str, seconds: float) -> Offered | None:
         """A turn can come out of the database before its offer has come over the link."""
         if turn_id not in self.open:
-            try:
+            with suppress(TimeoutError):
                 await asyncio.wait_for(self._awaited.setdefault(turn_id, asyncio.Event()).wait(), seconds)
-            except TimeoutError:
-                pass
-            finally:
-                self._awaited.pop(turn_id, None)
+            self._awaited.pop(turn_id, None)
         return self.open.get(turn_id)
