@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agentnode_sdk import AgentNodeRuntime
+from agentnode_sdk._llm.providers import error_code
 from splox import guard
 from splox.machine import current
 from tests.splox_registry.agentnode.packs import install_pack, write_pack
@@ -128,6 +129,10 @@ def test_gemini(monkeypatch):
     _, used, answered = seen[1][1]["contents"]
     assert used["parts"] == [use]
     assert answered["parts"][0]["functionResponse"]["response"]["result"]["installed_count"] == 0
+
+    for reason, code in {"API_KEY_INVALID": "authentication_error", "OTHER": "loop_error"}.items():
+        body = {"error": {"code": 400, "message": "Bad request.", "details": [{"reason": reason}]}}
+        assert error_code(genai.errors.ClientError(400, body)) == code
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def _syntax_error(path: Path, error: json.JSONDecodeError) -> DocumentError:
         fix = "Remove the Markdown code fence."
     elif not rest[:1].isascii():
         fix = f"Replace {rest[0]!r} (U+{ord(rest[0]):04X}) with a plain quote or space."
-    elif "trailing comma" in error.msg or (before.endswith(",") and rest.startswith(("}", "]"))):
+    elif re.match(r",\s*[}\]]", "," + rest if before.endswith(",") else rest):  # from 3.13 the position is the comma's
         fix = "Remove the comma after the last item."
     else:
         fix = "Check the commas, brackets and double quotes there."

@@ -127,11 +127,19 @@ def error_code(error: Exception) -> str:
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
     if isinstance(error, TimeoutError) or "Timeout" in type(error).__name__ or status in (408, 504):
         return "timeout_error"
-    if status in (401, 403) or (status == 400 and "api key" in str(error).lower()):  # the latter is Gemini's way
+    if status in (401, 403) or "API_KEY_INVALID" in _google_reasons(error):
         return "authentication_error"
-    if status == 400 and "parallel" in str(error).lower():
+    if status == 400 and "parallel" in str(error).lower():  # providers have no code for it
         return "parallel_tool_error"
     return "model_not_found" if status == 404 else "rate_limit_error" if status == 429 else "loop_error"
+
+
+def _google_reasons(error: Exception) -> list[object]:
+    """Gemini refuses a key with HTTP 400. The body is `details` to its own client, and `body` to OpenAI's."""
+    match getattr(error, "details", None) or getattr(error, "body", None):
+        case {"error": {"details": [*details]}} | [{"error": {"details": [*details]}}] | {"details": [*details]}:
+            return [one.get("reason") for one in details if isinstance(one, dict)]
+    return []
 
 
 def _for_gemini(message: Any) -> Any:
