@@ -15,6 +15,7 @@ from splox.registry._client import key_pins as _pins
 from splox.registry._client.starters import STARTERS
 from splox.registry._protocol import signed_response as _answers
 from splox.registry._signing.keys import load_key
+from splox.registry._signing.signature import signature_text
 from tests.splox_registry.making import call, entry, installed, manifest, marketplace
 from tests.splox_registry.server.team import write
 from tests.support.corpus import REPOSITORY
@@ -171,3 +172,18 @@ def test_the_manual_runs_as_typed(splox, monkeypatch, capsys):
     assert capsys.readouterr().out == f"harbour {entry('harbour').version} verified None\n"
     port = registry.open_registry().url.rpartition(":")[2]
     assert "Choose another port" in splox("registry", "serve", "--port", port, code=1).stderr
+
+
+@pytest.mark.parametrize("signing", ["none", "today", "earlier"])
+def test_an_authors_personal_files_are_not_handed_on(signing, team, splox):
+    personal = [".claude/settings.local.json", "skills/lookup/CLAUDE.local.md"]
+    folder = write(files=dict.fromkeys(personal, "{}")).absolute()
+    if signing == "today":
+        splox("plugin", "sign", folder)
+    elif signing == "earlier":  # which covers them, and must still install
+        (folder / "splox.sig").write_text(signature_text(folder, "splox.sig", load_key()))
+    splox("plugin", "install", folder, "--yes")
+    assert [name in entry("tides").files for name in personal] == [signing == "earlier"] * 2
+    splox("plugin", "remove", "tides")
+    team.publish(folder), team.install()
+    assert entry("tides").files.keys().isdisjoint(personal)

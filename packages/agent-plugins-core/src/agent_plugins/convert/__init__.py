@@ -4,9 +4,11 @@ from ._convert import convert
 from ._files.archive import unpack
 from ._files.names import skill_name, slug
 from ._files.tree import copy_files
+from ._parts.leftovers import PERSONAL_FILE
 from ._report import ConvertedPlugin, Failure, Note, RemotePlugin, Report
 
 __all__ = [
+    "PERSONAL_FILE",
     "ConvertedPlugin",
     "Failure",
     "Note",

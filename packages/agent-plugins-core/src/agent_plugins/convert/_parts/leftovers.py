@@ -21,7 +21,7 @@ _WITHOUT_COUNTERPART = {
     "themes": "themes",
 }
 _OF_GEMINI = {"GEMINI.md": "context files", "policies": "rules that deny tools"}
-_PERSONAL = re.compile(r"(.*/)?(\.claude/settings\.local\.json|CLAUDE\.local\.md)")
+PERSONAL_FILE = re.compile(r"(.*/)?(\.claude/settings\.local\.json|CLAUDE\.local\.md)")
 _OF_A_PROJECT = re.compile(r"(\.[\w-]+/(?:commands|agents))/.+\.(?:md|toml)")
 _LEGAL = re.compile(r"licen[cs]e|copying|notice|third.party", re.IGNORECASE)
 
@@ -65,7 +65,7 @@ def drop_unused(draft: Draft) -> None:
 
 def drop_personal_files(draft: Draft) -> None:
     """Claude Code keeps these out of git, and they often hold tokens."""
-    for path in list(filter(_PERSONAL.fullmatch, draft.files)):
+    for path in list(filter(PERSONAL_FILE.fullmatch, draft.files)):
         draft.leave(draft.files.pop(path).origin, "not copied: it holds one person's settings")
 
 

@@ -32,6 +32,7 @@ from .literal_secrets import (
     write_references,
 )
 from .marketplace import fetch_origin, origin_of
+from .personal import unsigned_personal_files
 
 ONLY = "only"
 """The key of a lock entry's `details` that says which of its source's plugins it is."""
@@ -118,19 +119,20 @@ def prepare(request: Request) -> Candidate:
 
 def checked(fetched: Fetched, converted: Converted, request: Request) -> Candidate:
     """Check the signature of a converted plugin, and take the secrets out of its files."""
-    signer = fetched.signer or signed_by(converted.folder)
-    secrets = _take_secrets(converted.folder, request, is_signed=bool(signer), is_personal=fetched.is_personal)
+    folder = converted.folder
+    dropped = [] if fetched.signer else _drop(unsigned_personal_files(folder), folder, request)
+    signer = fetched.signer or signed_by(folder)
+    secrets = _take_secrets(folder, request, is_signed=bool(signer), is_personal=fetched.is_personal)
     moved = {each.place: name for name, each in secrets}
-    dropped = _drop_attributes(converted.folder, request) if request.is_for_tree and not signer else []
+    dropped += _drop(attributes_to_drop(folder), folder, request) if request.is_for_tree and not signer else []
     choices = {ONLY: request.only, VARIABLES: dict(request.variables), MOVED: moved, DROPPED: dropped}
     fetched = replace(fetched, details={**fetched.details, **{key: value for key, value in choices.items() if value}})
-    warnings = (*fetched.warnings, *converted.warnings, *git_warnings(converted.folder))
-    return Candidate(converted.folder, fetched, signer, warnings, secrets)
+    warnings = (*fetched.warnings, *converted.warnings, *git_warnings(folder))
+    return Candidate(folder, fetched, signer, warnings, secrets)
 
 
-def _drop_attributes(folder: Path, request: Request) -> list[str]:
-    """With a lock, only those that it records."""
-    names = attributes_to_drop(folder)
+def _drop(names: list[str], folder: Path, request: Request) -> list[str]:
+    """Leave these files out. With a lock, only those that it records."""
     names = [name for name in names if name in request.details.get(DROPPED, ())] if request.revision else names
     for name in names:
         (folder / name).unlink()

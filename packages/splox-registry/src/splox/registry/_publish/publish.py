@@ -11,6 +11,7 @@ from .._base.download import file_digest
 from .._base.types import Request
 from .._intake.candidate import fetched_plugin
 from .._intake.fetch import as_typed
+from .._intake.personal import personal_files
 from .._protocol.address import URL, configured_url
 from .._protocol.archive import content_of, write_archive
 from .._protocol.describe import describe
@@ -65,9 +66,10 @@ def publishing_registry(machine: Machine) -> "HttpRegistry":
 
 def pack(folder: Path, key: Key, archive: Path, wheel: Path | None = None) -> Release:
     """Write the archive of a converted copy of a plugin, or of the wheel that the copy came out of."""
-    for results in [folder / "evals/results", *folder.glob("skills/*/evals/results")]:
-        if results.is_dir() and results.parent.resolve().is_relative_to(folder.resolve()):
-            remove_folder(results)  # they hold whole transcripts
+    results = [folder / "evals/results", *folder.glob("skills/*/evals/results")]  # they hold whole transcripts
+    for private in (*results, *(folder / name for name in personal_files(folder))):
+        if private.exists() and private.parent.resolve().is_relative_to(folder.resolve()):
+            remove_folder(private)
             (folder / SIGNATURE).unlink(missing_ok=True)
     release, _ = describe(folder, wheel)
     if not VERSION.fullmatch(version := release.version):
