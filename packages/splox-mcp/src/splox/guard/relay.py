@@ -1,5 +1,5 @@
 """For programs that run agents: pass the requests of a script in an agent's shell to the gate outside."""
 
-from ._base.relay import answering_scripts, is_answering_script, is_relayed, relay, shell_grant, tell_turn
+from ._base.relay import answering_scripts, is_answering_script, relay, shell_grant, tell_turn
 
-__all__ = ["answering_scripts", "is_answering_script", "is_relayed", "relay", "shell_grant", "tell_turn"]
+__all__ = ["answering_scripts", "is_answering_script", "relay", "shell_grant", "tell_turn"]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._imports import importing
     from ._installer import Installer, find_installer, has_installer
     from ._locks import file_lock
-    from ._machine import Machine, bind, current
+    from ._machine import RELAY, Machine, bind, current
     from ._output import KeptOutput
     from ._package import NAMESPACE, BuiltEnvironment, Package, package_folders
     from ._parents import parent_command, parent_folders
@@ -30,6 +30,7 @@ import_lazily(globals())
 
 __all__ = [
     "NAMESPACE",
+    "RELAY",
     "BuiltEnvironment",
     "Containment",
     "InputError",

@@ -22,6 +22,9 @@ from ._loading import load_current
 from ._package import Package, package_folders
 from ._trees import OWN, remember, tree_id
 
+RELAY = "SPLOX_GATE"
+"""The variable that gives a process in the agent's shell the socket of the gate outside."""
+
 _TURN_VARIABLES = {
     "api_url": "SPLOX_API_URL",
     "grant": "SPLOX_GRANT",
@@ -147,6 +150,11 @@ class Machine:
     def path(self, typed: str | os.PathLike[str], *, start: Path | None = None) -> Path:
         """Expand a typed path: `~` is `user_home`, and a relative one begins at `start`, else at the workspace."""
         return (start or self.workspace) / _expanded(typed, self.environ)
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether this process runs in an agent's shell, which hides `home`. It must then ask the gate outside."""
+        return bool(self.environ.get(RELAY))
 
     @property
     def user_home(self) -> Path:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_plugins.documents import read_json, write_atomic
-from splox.guard.relay import is_relayed, relay
+from splox.guard.relay import relay
 from splox.machine import Machine, refuse_newer
 
 DEFAULT = "splox:default"
@@ -27,7 +27,7 @@ class Choice(NamedTuple):
 
 def default_model(machine: Machine) -> Choice:
     """Return the `model` behind `splox:default` on `machine`, the `reason`, and whether somebody `asked_for` it."""
-    if is_relayed(machine):  # neither the setting nor the keys can be seen from an agent's shell
+    if machine.is_relayed:  # neither the setting nor the keys can be seen from an agent's shell
         return Choice(*relay(machine, do="default_model"))
     if machine.model not in (None, "", DEFAULT):
         return Choice(str(machine.model), "picked on the platform")

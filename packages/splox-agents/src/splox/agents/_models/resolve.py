@@ -16,7 +16,6 @@ from pydantic_ai.models import Model, infer_model, known_model_names
 from pydantic_ai.providers import Provider, infer_provider_class
 
 from agent_plugins.documents import did_you_mean
-from splox.guard.relay import is_relayed
 from splox.machine import InputError, current, importing, require_usable_proxy
 
 from .clients import tuned
@@ -38,7 +37,7 @@ def resolve_model(name: str = DEFAULT, *, allow_local: bool = False) -> Model:
     """
     machine = current()
     name, origin = name.strip(), ""
-    if is_relayed(machine):
+    if machine.is_relayed:
         return RelayedModel(name, machine, allow_local=allow_local)
     if name == DEFAULT:
         name, reason, asked_for = default_model(machine)

@@ -6,7 +6,7 @@ from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from splox import guard
-from splox.guard.relay import is_relayed, relay
+from splox.guard.relay import relay
 from splox.machine import Machine, Package, current
 
 _usable: WeakKeyDictionary[Machine, Mapping[str, Package]] = WeakKeyDictionary()
@@ -34,7 +34,7 @@ class PythonTrust(NamedTuple):
 
 def python_trust(package: Package) -> PythonTrust:
     machine = current()
-    if package.kind == "installed" and is_relayed(machine):  # consent cannot be seen from an agent's shell
+    if package.kind == "installed" and machine.is_relayed:  # consent cannot be seen from an agent's shell
         return PythonTrust(*relay(machine, do="python_trust", package=package.name))
     standing = guard.standing(machine, package)
     obstacle = standing.python_obstacle

@@ -23,7 +23,6 @@ from pydantic_ai.messages import (
 )
 
 from splox.guard import mask_result
-from splox.guard.relay import is_relayed
 from splox.machine import Machine, SploxError
 
 from .._run.streams import WholeAnswers
@@ -127,7 +126,7 @@ class Recorder:
         store, self._store = self._store, None
         try:
             with self._open:  # an error passes through the store's context, which closes it and names the cause
-                if is_relayed(self._machine):
+                if self._machine.is_relayed:
                     store = RelayedStore(self._machine)
                 store = store or self._open.enter_context(conversations(self._machine))
                 result, self._store, self._open = use(store), store, self._open.pop_all()

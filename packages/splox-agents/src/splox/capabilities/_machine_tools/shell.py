@@ -22,7 +22,6 @@ from splox.agents._run.host import Command, host, runtime_part
 from splox.agents._spec.usable import python_trust
 from splox.agents._store.relayed import answer_store
 from splox.guard import scripts
-from splox.guard.relay import is_relayed
 from splox.guard.sandbox import Launch
 from splox.guard.shell import (
     Boundary,
@@ -88,7 +87,7 @@ async def _beyond_boundary(
     plugin: Package | None, read: Sequence[str], write: Sequence[str], hosts: Sequence[str]
 ) -> guard.Permissions:
     """A plugin's agent has its plugin's grants. Without a sandbox there is nothing to widen."""
-    if plugin or not (is_relayed(current()) or await asyncio.to_thread(guard.shell_is_confined)):
+    if plugin or not (current().is_relayed or await asyncio.to_thread(guard.shell_is_confined)):
         return guard.Permissions()
     readable = [grantable_place(as_path(path)) for path in read]
     return await ask_for_command(readable, [grantable_place(as_path(path), write=True) for path in write], hosts)

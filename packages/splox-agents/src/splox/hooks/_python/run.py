@@ -25,7 +25,7 @@ from splox.agents._run.context import file_of
 from splox.agents._spec.find import agent_files
 from splox.agents._spec.import_file import error_in, import_file
 from splox.agents._spec.usable import python_trust
-from splox.guard.relay import is_relayed, relay
+from splox.guard.relay import relay
 from splox.machine import NAMESPACE, Package, SploxError, current, sole_cause, warn_once
 
 from .._config import declares, packages_with
@@ -46,7 +46,7 @@ async def hooks_for(ctx: RunContext[Any]) -> AbstractCapability[Any]:
     hooks: dict[PointName, list[PythonHook]] = {}
     for one in dict.fromkeys(declared):
         if one not in _running.get():
-            function = None if is_relayed(current()) else await _function(one)
+            function = None if current().is_relayed else await _function(one)
             hooks.setdefault(one.point, []).append(PythonHook(one, function))
     # Innermost, so that a check sees a call as it will run, after whatever a shell hook has made of it.
     return hooked(hooks, CapabilityOrdering(position="innermost"))

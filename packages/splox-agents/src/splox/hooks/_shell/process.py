@@ -17,7 +17,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream
 
 from splox import guard
 from splox.guard import scripts
-from splox.guard.relay import is_relayed, relay
+from splox.guard.relay import relay
 from splox.machine import SploxError, current, open_process
 
 from .config import Handler, read_handlers
@@ -46,7 +46,7 @@ class Exit:
 async def run_handler(handler: Handler, event: Mapping[str, Any], transcript: bytes) -> Exit:
     """When this returns, or is cancelled, nothing that the hook started is left."""
     try:
-        if is_relayed(current()):
+        if current().is_relayed:
             return await _run_outside(handler, event, transcript)
         with ExitStack() as stack:
             argv, env, path = await asyncio.to_thread(_prepared, stack, handler, transcript)

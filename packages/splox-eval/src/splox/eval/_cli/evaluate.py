@@ -13,7 +13,6 @@ from typing import Any
 import click
 
 from splox.cli import print_json, print_table, print_text, warn
-from splox.guard.relay import is_relayed
 from splox.machine import InputError, current, importing, require_extra
 
 from .._reports.files import PAGE_FILE, write_reports
@@ -85,7 +84,7 @@ def evaluate(
 
 def prepare(options: Options, scratch: Path, output: Path | None = None) -> Evaluation:
     """Make an evaluation ready to be measured, and print its warnings."""
-    if is_relayed(current()):  # its calls would go to the gate outside, which knows nothing of mocks and refusals
+    if current().is_relayed:  # its calls would go to the gate outside, which knows nothing of mocks and refusals
         raise InputError("An evaluation cannot run in an agent's shell. Run it in a terminal, or pass --check.")
     if options.record and options.replay:
         raise InputError("Give --record or --replay, not both.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from splox.machine import Machine, Package, current
 
 from .._audit.log import refusal
-from .._base.errors import RELAY, Reason
+from .._base.errors import Reason
 from .._base.safe_open import write_place
 from .._paths.code_watch import approved_write, runs_code
 from .._paths.places import (
@@ -78,7 +78,7 @@ async def reach_path(tool: str, path: str | os.PathLike[str], write: bool, packa
     import asyncio
 
     machine = current()
-    if _is_installed(package) or machine.environ.get(RELAY):
+    if _is_installed(package) or machine.is_relayed:
         return Reached(await asyncio.to_thread(check_path, path, write, package), asked=False)
     place = grantable_place(path, write=write)
     if not Boundary(machine).allows(place, write=write):
@@ -113,7 +113,7 @@ def _runs_code(machine: Machine, place: Path, package: Package | None) -> bool:
     boundary = Boundary(machine)
     if package and _is_installed(package):
         folders = granted_places(machine, package, standing(machine, package).permissions or Permissions())[1]
-    elif boundary.grants.everything or machine.environ.get(RELAY):  # the command around a script is watched
+    elif boundary.grants.everything or machine.is_relayed:  # the command around a script is watched
         return False
     elif boundary.is_frozen(place):
         return True
@@ -123,7 +123,7 @@ def _runs_code(machine: Machine, place: Path, package: Package | None) -> bool:
 
 
 def _temporary(machine: Machine) -> Path:
-    in_shell = machine.environ.get(RELAY) and machine.environ.get("TMPDIR")
+    in_shell = machine.is_relayed and machine.environ.get("TMPDIR")
     return Path(in_shell) if in_shell else Boundary(machine).temporary
 
 
@@ -139,7 +139,7 @@ def _objector(machine: Machine, write: bool, package: Package | None) -> Objecto
     if package and _is_installed(package):
         return _for_plugin(machine, write, package)
     closed, boundary = _closed(machine, write), Boundary(machine)
-    if machine.environ.get(RELAY):  # we run inside the shell's sandbox, and cannot see its grants
+    if machine.is_relayed:  # we run inside the shell's sandbox, and cannot see its grants
         return closed
 
     def beyond(place: Path) -> str | None:

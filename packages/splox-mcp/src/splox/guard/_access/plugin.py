@@ -10,7 +10,7 @@ from agent_plugins import StdioServer, is_loopback
 from splox.machine import Machine, Package, find_installer
 
 from .._audit.log import refusal
-from .._base.errors import RELAY, Reason, Refused
+from .._base.errors import Reason, Refused
 from .._base.redact import is_secret_variable
 from .._base.strict import is_strict
 from .._lock.consent import note_first_run
@@ -201,7 +201,7 @@ class Standing(PackageRecord):
     def _is_new(self) -> bool:
         """Whether this is its first run, which must be recorded. An evaluation's run records nothing."""
         machine = self.machine
-        is_here = self.installed and machine.has_in_tree(self.package) and not machine.environ.get(RELAY)
+        is_here = self.installed and machine.has_in_tree(self.package) and not machine.is_relayed
         return is_here and not machine.data_root and not self.consent.provenance
 
     def refusal(self, message: str, source: str) -> Refused:

@@ -2,7 +2,6 @@
 
 from splox.machine import SploxError, current
 
-from .._base.errors import RELAY
 from .._permissions.model import Permissions
 from ..sandbox import Gap, support
 from ..sandbox._gaps import describe_leaks
@@ -13,7 +12,7 @@ _GIVING_MORE = (Gap.LOOKUPS, Gap.SERVICES, Gap.SYSTEM_CALLS, Gap.HIDING, Gap.MEM
 
 def shortfall(permissions: Permissions, *, unconfined: bool) -> tuple[str, str, tuple[str, ...]] | None:
     """Return the title, note and items of a section that says so, or None."""
-    if current().environ.get(RELAY):  # no sandbox can be tried from inside the agent's shell
+    if current().is_relayed:  # no sandbox can be tried from inside the agent's shell
         return None
     try:
         found = support()

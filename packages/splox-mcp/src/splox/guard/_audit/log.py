@@ -13,7 +13,7 @@ from typing import Any
 from agent_plugins.documents import remedy_for
 from splox.machine import Machine, SploxError, current
 
-from .._base.errors import RELAY, Refused, require_outside_shell
+from .._base.errors import Refused, require_outside_shell
 from .._base.json_files import VERSION
 from .._base.redact import masked, remember_variables
 from .hash_chain import Writer, read_chain
@@ -53,7 +53,7 @@ def encoded(**fields: object) -> str:
 
 
 def append(machine: Machine, fields: str) -> None:
-    if machine.environ.get(RELAY):
+    if machine.is_relayed:
         return  # the log is out of sight from the agent's shell; the gate outside records what it is asked
     seconds, milliseconds = divmod(time.time_ns() // 10**6, 1000)
     caller = _caller(machine.client, machine.turn_id)

@@ -4,9 +4,6 @@ from enum import StrEnum
 
 from splox.machine import Machine, SploxError
 
-RELAY = "SPLOX_GATE"
-"""The variable that gives a process in the agent's shell the socket of the gate outside."""
-
 
 class Reason(StrEnum):
     """The check that refused, as `Refused.source` and the audit log name it."""
@@ -47,12 +44,12 @@ class NoSandbox(Refused):
 
 def started_for_turn(machine: Machine) -> bool:
     """Return whether an agent's turn started this process. The process that runs the turn does not count."""
-    return any(machine.environ.get(name) for name in ("SPLOX_TURN_ID", "SPLOX_TOOL_CALL_ID", "SPLOX_GRANT", RELAY))
+    return machine.is_relayed or any(map(machine.environ.get, ("SPLOX_TURN_ID", "SPLOX_TOOL_CALL_ID", "SPLOX_GRANT")))
 
 
 def require_outside_shell(machine: Machine, what: str) -> None:
     """Raise `Refused` in the agent's shell, where `what` is hidden and would look empty."""
-    if machine.environ.get(RELAY):
+    if machine.is_relayed:
         raise Refused(f"{what} cannot be seen from an agent's shell.", Reason.TURN)
 
 

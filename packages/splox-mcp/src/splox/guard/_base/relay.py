@@ -18,9 +18,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agent_plugins import AgentPluginError
-from splox.machine import InputError, Machine, SploxError, current, socket_folder
-
-from .errors import RELAY
+from splox.machine import RELAY, InputError, Machine, SploxError, current, socket_folder
 
 MAX_REQUEST_BYTES = 64 * 2**20
 MAX_REQUESTS_AT_ONCE = 64
@@ -57,7 +55,7 @@ def answering_scripts(handler: Handler) -> Iterator[None]:
 def tell_turn(message: dict[str, Any]) -> Any:
     """From a script, hand `message` to the handler that its turn gave to `answering_scripts`, and get the result."""
     machine = current()
-    if not is_relayed(machine):
+    if not machine.is_relayed:
         raise SploxError(f"The turn that started this process cannot be reached, since {RELAY} is not set.")
     return relay(machine, do="tell", message=message)
 
@@ -65,11 +63,6 @@ def tell_turn(message: dict[str, Any]) -> Any:
 def is_answering_script() -> bool:
     """Whether this thread or task works on a script's request."""
     return _for_script.get()
-
-
-def is_relayed(machine: Machine) -> bool:
-    """Whether this process runs in an agent's shell, from which `SPLOX_HOME` is hidden."""
-    return bool(machine.environ.get(RELAY))
 
 
 def shell_grant(grant: str) -> str:

@@ -10,7 +10,7 @@ from splox.machine import InputError, Machine, Package, current
 from .._access.plugin import standing
 from .._base.errors import Reason
 from .._base.redact import mask_text, remember_variables
-from .._base.relay import is_relayed, relay
+from .._base.relay import relay
 from .._paths.places import real
 from .._permissions.actions import ACTIONS, BUILTIN, Action
 from .._policy.admit import Reply, Undecided, admit, with_answer, with_answer_async
@@ -30,7 +30,7 @@ async def authorize(tool: str, action: Action, arguments: Mapping[str, Any], pac
     `package` is the one whose agent makes the call.
     """
     machine = current()
-    if is_relayed(machine):
+    if machine.is_relayed:
         import anyio.to_thread
 
         request = {"tool": tool, "action": action, "arguments": arguments, "package": package and package.name}

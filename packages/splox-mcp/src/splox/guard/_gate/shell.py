@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from splox.machine import Package, SploxError, current, warn_once
+from splox.machine import RELAY, Package, SploxError, current, warn_once
 
-from .._base.errors import RELAY
 from .._base.json_files import make_home
-from .._base.relay import PROXIED, Handler, is_relayed, serving, shell_grant
+from .._base.relay import PROXIED, Handler, serving, shell_grant
 from .._paths.places import real
 from .._shell.boundary import Boundary
 from .._shell.environment import shell_environment
@@ -46,7 +45,7 @@ def confine_shell(
         with confine_package(package, argv, {}, cwd) as command:
             yield command
         return
-    if is_relayed(machine):  # we are inside such a shell already
+    if machine.is_relayed:  # we are inside such a shell already
         yield Launch(list(argv), {**machine.environ, **env})
         return
     make_home(machine)

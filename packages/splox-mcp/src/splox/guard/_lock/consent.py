@@ -12,7 +12,6 @@ from splox.machine import Machine, Package
 
 from .._audit.log import read_audit
 from .._base import json_files
-from .._base.errors import RELAY
 from .._base.json_files import Location, expect, expect_choice, expect_fields, expect_items
 from .._base.locks import section
 from .._permissions.components import KINDS, Component, read_components
@@ -99,7 +98,7 @@ def holding_lock(machine: Machine) -> AbstractContextManager[None]:
 
 
 def read_consents(machine: Machine) -> Consents:
-    if machine.environ.get(RELAY):
+    if machine.is_relayed:
         return Consents()  # out of sight from the agent's shell
     consents = _load(machine)
     if consents.version < VERSION:

@@ -10,7 +10,6 @@ from splox.machine import InputError, Machine
 
 from .._base import json_files
 from .._base.digests import executables, file_digests, fingerprint
-from .._base.errors import RELAY
 from .._base.file_watch import FolderWatch, folder_watch
 from .consent import holding_lock
 from .format import Environment, environments_folder
@@ -34,7 +33,7 @@ def seal_environment(machine: Machine, plugin: str, environment: Environment, fi
 def environment_faults(machine: Machine, plugin: str, environment: Environment, *, thorough: bool = False) -> list[str]:
     """List how an environment differs from its seal. Unless `thorough`, it is hashed only if a file was touched."""
     folder = environment.path(machine, plugin)
-    if machine.environ.get(RELAY) or not folder.is_dir():
+    if machine.is_relayed or not folder.is_dir():
         return []  # a start says that it is missing
     # A process that comes back, as it does for each call of a hook, has the kernel watch the folder.
     key, watch = (str(folder), environment.pins), folder_watch()

@@ -10,7 +10,6 @@ from agent_plugins.documents import Document
 from splox.machine import Machine
 
 from .._base import json_files
-from .._base.errors import RELAY
 from .._base.locks import section
 from .consent import read_consents
 from .format import LockEntry
@@ -23,7 +22,7 @@ def revocations_folder(machine: Machine) -> Path:
 
 def revoked_keys(machine: Machine, registry: str) -> frozenset[str]:
     """Return the keys that the registry at this URL has reported to this machine."""
-    if not registry or machine.environ.get(RELAY):
+    if not registry or machine.is_relayed:
         return frozenset()
     return json_files.load(_path(machine, registry), _parse)
 

@@ -13,7 +13,6 @@ from splox.machine import InputError, Machine, Package, current, package_folders
 
 from .._base import json_files
 from .._base.digests import executables, file_digests, fingerprint, keeps_modes
-from .._base.errors import RELAY
 from .._base.strict import is_strict
 from .consent import holding_lock, read_consents
 from .format import LockEntry
@@ -113,7 +112,7 @@ def verify(machine: Machine, name: str, *, thorough: bool = False) -> SealCheck:
 
 def _settled(machine: Machine, look: Callable[[], SealCheck]) -> SealCheck:
     check = look()
-    if check.status in ("mismatch", "unaccepted") and not machine.environ.get(RELAY):
+    if check.status in ("mismatch", "unaccepted") and not machine.is_relayed:
         # We may have looked while an update was swapping the folder. In a home that is read-only, none can.
         with suppress(OSError), holding_lock(machine):
             return look()

@@ -16,7 +16,6 @@ from pathlib import Path
 from splox.machine import Machine, warn_once
 
 from .._audit.log import record
-from .._base.errors import RELAY
 from .._base.locks import section
 from .._base.safe_open import folder_of
 from ..sandbox._supervisor.code_files import GIT_CONFIGS, CodeFiles
@@ -126,7 +125,7 @@ def watching(machine: Machine, folders: Sequence[Path], writer: str, *, plugin: 
 
 def finish_abandoned(machine: Machine) -> None:
     """Do the checks that killed processes left undone. What changed after their death is the person's, and stays."""
-    if machine.environ.get(RELAY) or not any(machine.home.glob("protected/watch-*")):
+    if machine.is_relayed or not any(machine.home.glob("protected/watch-*")):
         return
     with section(machine, _SECTION):
         for baseline, died in abandoned(machine):

@@ -2,7 +2,7 @@
 
 from splox.machine import Machine, Package
 
-from .._base.errors import RELAY, Refused
+from .._base.errors import Refused
 from .._lock.format import Trust
 from .._permissions.manifest import declaration
 from .._permissions.model import Permissions
@@ -15,7 +15,7 @@ def settings_obstacle(
     machine: Machine, package: Package, permissions: Permissions, trust: Trust | None
 ) -> tuple[str, str] | None:
     """Return a message and the setting that keeps a package from running, if one does. `trust` is None if it is own."""
-    if machine.environ.get(RELAY) or not (settings := read_settings(machine)):
+    if machine.is_relayed or not (settings := read_settings(machine)):
         return None
     needs = _needs(permissions)
     if settings.get(CODE_EXECUTION) == "deny" and _runs_programs(package):

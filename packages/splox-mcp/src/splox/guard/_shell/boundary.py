@@ -8,7 +8,6 @@ from pathlib import Path
 
 from splox.machine import Machine
 
-from .._base.errors import RELAY
 from .._base.json_files import file_name
 from .._paths.places import (
     covers,
@@ -97,7 +96,7 @@ class Boundary:
 
     @property
     def can_be_widened(self) -> bool:
-        return not (self.grants.everything or is_isolated(self.machine) or self.machine.environ.get(RELAY))
+        return not (self.grants.everything or is_isolated(self.machine) or self.machine.is_relayed)
 
     def holds(self, place: Path, *, write: bool = False) -> bool:
         """Whether `place` is the agent's to work with: in its workspace, in its temporary folder, or granted."""

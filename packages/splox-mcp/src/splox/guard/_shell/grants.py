@@ -11,7 +11,7 @@ from agent_plugins.documents import Document
 from splox.machine import Machine
 
 from .._audit.log import record
-from .._base.errors import RELAY, require_person
+from .._base.errors import require_person
 from .._base.json_files import Location, expect, expect_fields, expect_items, load, write
 from .._base.locks import section
 from .._base.strict import is_strict
@@ -74,7 +74,7 @@ def is_isolated(machine: Machine) -> bool:
 
 def shell_grants(machine: Machine) -> ShellGrants:
     """The stored grants, and those given for the current call."""
-    if is_isolated(machine) or machine.environ.get(RELAY):
+    if is_isolated(machine) or machine.is_relayed:
         return ShellGrants()
     stored, offline = stored_grants(machine), denies_network(machine)
     permissions = stored.permissions | (_once.get() or Permissions())

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from splox.machine import InputError, Machine, current, warn_once
 
 from .._audit.log import record
-from .._base.errors import RELAY, Refused
+from .._base.errors import Refused
 from .._base.strict import is_strict
 from .._network.hosts import WEB_PORTS, allows, canonical, grant_for, split
 from .._paths.code_watch import Watch, watching
@@ -66,7 +66,7 @@ async def ask_for_command(read: Sequence[Path], write: Sequence[Path], hosts: Se
     """Ask one question about all that a command needs beyond the boundary, and return that. Raises `Refused`."""
     machine = current()
     boundary, why = Boundary(machine), ""
-    if machine.environ.get(RELAY):
+    if machine.is_relayed:
         if read or write:
             raise Refused("A script's agent has the reach of the command that started it, and no more.", "boundary")
         return Permissions()
@@ -91,7 +91,7 @@ async def ask_for_command(read: Sequence[Path], write: Sequence[Path], hosts: Se
 def watch_command(machine: Machine) -> AbstractContextManager[Watch]:
     """Undo what a command does to files that make other programs run code."""
     boundary = Boundary(machine)
-    if boundary.grants.everything or machine.environ.get(RELAY):  # in a script, the command around it is watched
+    if boundary.grants.everything or machine.is_relayed:  # in a script, the command around it is watched
         return nullcontext(Watch(machine, ""))
     return watching(machine, boundary.writable, "The command")
 

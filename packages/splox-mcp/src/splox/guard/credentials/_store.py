@@ -13,7 +13,7 @@ from splox.machine import InputError, Machine, SploxError, current, warn_once
 
 from .._audit.log import record
 from .._base import json_files
-from .._base.errors import RELAY, Reason, Refused, require_person
+from .._base.errors import Reason, Refused, require_person
 from .._base.json_files import expect, expect_fields, expect_strings
 from .._base.locks import section
 from .._base.redact import remember_secret
@@ -108,7 +108,7 @@ def credentials_path(machine: Machine) -> Path:
 
 def read_credentials(machine: Machine) -> Credentials:
     """Read the file, and mask each value in it from now on. This leaves the keychain alone."""
-    if machine.environ.get(RELAY):
+    if machine.is_relayed:
         return Credentials()  # out of sight from the agent's shell
     return json_files.load(credentials_path(machine), _parse, version=_VERSION)
 

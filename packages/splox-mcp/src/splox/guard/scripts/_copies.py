@@ -15,7 +15,7 @@ from splox.machine import InputError, Machine, Package, SploxError, current, fil
 
 from .._access.plugin import Standing, standing
 from .._base import json_files
-from .._base.relay import is_relayed, relay
+from .._base.relay import relay
 from .._paths.places import real, skill_copies
 from ._contents import Entry, entry, is_data, plugin_files
 from ._environments import has_environment
@@ -53,7 +53,7 @@ def folder_for_models(package: Package, machine: Machine | None = None) -> Path:
     Raises `Refused` if the plugin may not run.
     """
     machine = machine or current()
-    if is_relayed(machine):
+    if machine.is_relayed:
         return Path(relay(machine, do="skill_copy", plugin=package.name))
     now = standing(machine, package)
     if not needs_copy(now):

@@ -7,7 +7,7 @@ import click
 from splox.cli import complete_plugin, print_text
 from splox.machine import Machine, SploxError, current
 
-from .._base.errors import RELAY, NoSandbox
+from .._base.errors import NoSandbox
 from ._command import Outcome, PluginCommand
 from ._workspace import callers_workspace
 
@@ -48,7 +48,7 @@ def exec_command(plugin: str, command: tuple[str, ...], skill: str | None) -> No
       splox plugin exec pdf -- python my_code.py
     """
     machine = current()
-    if machine.environ.get(RELAY):
+    if machine.is_relayed:
         from ._relayed import run_outside
 
         outcome = run_outside(machine, plugin, command, skill)

@@ -10,7 +10,6 @@ from urllib.parse import quote, urlsplit
 from agent_plugins import MCPServer, StreamableHTTPServer, is_loopback
 from agent_plugins.documents import did_you_mean
 from splox.guard import Verdict, usable_packages
-from splox.guard._base.relay import is_relayed
 from splox.guard._gate.server import ServerGate
 from splox.guard._lock.tool_pins import ToolList
 from splox.guard._lock.verify import find_package
@@ -69,7 +68,7 @@ class Endpoint:
     def listed(self) -> ToolList:
         """All that it listed last, as pinned. It is empty if that is not known. Nothing is started."""
         listing = self.gate.listing
-        return (not is_relayed(self.machine) and (listing.last or listing.cached())) or ToolList(self.address)
+        return (not self.machine.is_relayed and (listing.last or listing.cached())) or ToolList(self.address)
 
     def verdict(self, tool: str) -> Verdict:
         """Return the gate's verdict on a tool, by what the server listed last. Nothing is started."""

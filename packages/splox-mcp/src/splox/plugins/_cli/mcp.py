@@ -13,7 +13,6 @@ from agent_plugins.documents import DocumentError, parse_json
 from splox.cli import json_option, print_json, print_result, print_table, print_text
 from splox.cli._completion import complete_address
 from splox.guard import Asker, asking, nobody
-from splox.guard._base.relay import is_relayed
 from splox.machine import InputError, current
 
 from .. import (
@@ -213,7 +212,7 @@ def _signature(tool: dict[str, Any]) -> str:
 
 def _connect(address: str | Endpoint, **options: Any) -> Connector:
     """`connect` imports `mcp`, which takes most of these commands' time. An agent's shell does without it."""
-    if "mcp" in sys.modules or is_relayed(current()):
+    if "mcp" in sys.modules or current().is_relayed:
         return connect(address, **options)
     with loading_quickly():
         return connect(address, **options)

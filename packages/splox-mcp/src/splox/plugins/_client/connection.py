@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from splox import guard
-from splox.guard._base.relay import is_relayed
 from splox.guard._policy.admit import Reply, with_answer, with_answer_async
 from splox.machine import Machine, importing
 
@@ -203,7 +202,7 @@ def connect(
 
 
 def _session(endpoint: Endpoint, start_timeout: float, call_timeout: float) -> "Session | RelayedSession":
-    if is_relayed(endpoint.machine):
+    if endpoint.machine.is_relayed:
         return RelayedSession(endpoint, start_timeout, call_timeout)
 
     return _direct_session()(endpoint, start_timeout, call_timeout)
@@ -220,7 +219,7 @@ def _direct_session() -> "Callable[[Endpoint, float, float], Session]":
 async def cached_tools(address: str | Endpoint, *, start_timeout: float = 30) -> list[dict[str, Any]]:
     """Return a server's tools as it last listed them. It is started only if its plugin has changed since."""
     endpoint = resolve(address) if isinstance(address, str) else address
-    if not is_relayed(endpoint.machine) and (remembered := endpoint.remembered_tools()) is not None:
+    if not endpoint.machine.is_relayed and (remembered := endpoint.remembered_tools()) is not None:
         return remembered
     session = _session(endpoint, start_timeout, call_timeout=0)  # it calls nothing
     tools = await AsyncConnection(session).list_tools()

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from agent_plugins import AgentPluginError
-from splox.guard._base.relay import is_relayed
 from splox.machine import Machine, SploxError, warn_once
 
 from .._address.errors import ServerError
@@ -77,7 +76,7 @@ async def available_tools(servers: Iterable[Endpoint]) -> list[tuple[Endpoint, d
 
 
 async def _tools(endpoint: Endpoint, starting: asyncio.Semaphore) -> _Tools:
-    if is_relayed(endpoint.machine):
+    if endpoint.machine.is_relayed:
         async with starting:
             return await cached_tools(endpoint)
     if (remembered := endpoint.remembered_tools()) is not None:

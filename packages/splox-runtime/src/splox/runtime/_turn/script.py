@@ -18,7 +18,7 @@ from pydantic_ai.models import Model
 
 from splox.agents import AgentFile
 from splox.agents.hosting import Command
-from splox.guard.relay import is_relayed, relay, shell_grant, tell_turn
+from splox.guard.relay import relay, shell_grant, tell_turn
 from splox.machine import current, require_usable_proxy, warn_once
 
 from ..protocol import Entry
@@ -45,7 +45,7 @@ class ScriptHost:
     async def _report(self, entry: Entry) -> None:
         """The shell has no network, so from there the process outside posts it."""
         machine, request = current(), {"entry": entry.model_dump(mode="json")}
-        if is_relayed(machine):
+        if machine.is_relayed:
             cause = await asyncio.to_thread(relay, machine, do="report", **request)
         else:
             cause = await self.post(request)

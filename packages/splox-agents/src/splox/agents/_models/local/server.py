@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pydantic_ai.models import Model
 
-from splox.guard.relay import is_relayed
 from splox.machine import InputError, Machine, SploxError, not_installed
 
 from .download import DEFAULT_REPOSITORY, weights
@@ -33,7 +32,7 @@ class _Served:
 
 def start_local(source: str, machine: Machine) -> _Served | None:
     """Fetch and load `source`, or the default model, once per process. The first time can take minutes."""
-    return None if is_relayed(machine) else _start(source, machine)  # a script in the shell uses the one outside
+    return None if machine.is_relayed else _start(source, machine)  # a script in the shell uses the one outside
 
 
 def _start(source: str, machine: Machine) -> _Served:
