@@ -52,6 +52,7 @@ def test_episodes_and_environments_are_kept_apart(api):
         10,
         3,
     ]
+    assert "all of one environment" in error_of(env.batch_step, [first, third], [inc(1), inc(1)]).message
     assert env.step(third, inc(4)).obs.state.count == 4
     assert (env.is_done(first), env.is_done(second)) == (False, True)
     assert (env.observe(first).step_num, env.render(first), env.plan(first)) == (2, {"count": 3}, [])

@@ -227,6 +227,8 @@ class Dispatcher:
             code, field, text = known
             asked = ", ".join(plugin.name for plugin, _ in self._routes[fields["type"]])
             return A2EError(code=code, message=f"{text.format(fields.get(field))} Plugins asked: {asked}.")
-        if fields["type"].startswith("env/") and (episode := fields.get("episode_id") or fields.get("episode_ids")):
+        if fields["type"] == "env/batch_step/req":
+            return A2EError(code="invalid_message", message="A batch takes open episodes, all of one environment.")
+        if fields["type"].startswith("env/") and (episode := fields.get("episode_id")):
             return A2EError(code="invalid_message", message=f"No episode {episode!r} is open. Call reset().")
         return A2EError(code="invalid_message", message=f"No plugin answered {fields['type']}.")
