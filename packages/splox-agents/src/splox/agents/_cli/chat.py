@@ -214,7 +214,7 @@ def _stored(agent: str | None, key: str | None) -> tuple[str | None, Conversatio
             raise unknown_conversation(key)
         messages = store.history(record.conversation_id)
     address = (record.metadata or {}).get("agent")
-    with suppress(InputError):
+    with suppress(InputError, AgentPluginError):
         if address == find_agent().address:  # the built-in agent is found only as the default one
             address = None
     return agent or address, Conversation(messages=messages, conversation_id=record.conversation_id)

@@ -24,18 +24,17 @@ def tuned(model: Model, settings: ModelSettings) -> Model:
 def _keep_schemas(model: Model) -> None:
     """Pydantic AI rewrites each tool's schema for the provider at each request. Do it once, until the tool changes."""
     customize = model.customize_request_parameters
-    given: dict[str, object] = {}
-    made: dict[str, ToolDefinition] = {}
+    known: dict[str, tuple[object, ToolDefinition]] = {}
 
     def customized(parameters: ModelRequestParameters) -> ModelRequestParameters:
-        tools = parameters.function_tools
-        # As values, since a hook may edit a definition in place.
-        now = {tool.name: (dict(vars(tool)), to_json(tool.parameters_json_schema, fallback=str)) for tool in tools}
-        changed = [tool for tool in tools if given.get(tool.name) != now[tool.name]]
-        parameters = customize(replace(parameters, function_tools=changed))
-        made.update((tool.name, tool) for tool in parameters.function_tools)
-        given.update(now)
-        return replace(parameters, function_tools=[made[tool.name] for tool in tools])
+        tools = [rewritten(tool) for tool in parameters.function_tools]
+        return replace(customize(replace(parameters, function_tools=[])), function_tools=tools)
+
+    def rewritten(tool: ToolDefinition) -> ToolDefinition:
+        given = dict(vars(tool)), to_json(tool.parameters_json_schema, fallback=str)  # a hook may edit it in place
+        if not (last := known.get(tool.name)) or last[0] != given:
+            last = known[tool.name] = given, customize(ModelRequestParameters(function_tools=[tool])).function_tools[0]
+        return last[1]
 
     vars(model)["customize_request_parameters"] = customized
 
