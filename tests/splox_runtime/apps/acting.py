@@ -1,6 +1,6 @@
 """What a person and their turns do with apps."""
 
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, urlsplit
 
 from splox import plugins
 from splox.machine import bind, current
@@ -12,16 +12,23 @@ def visit(platform, url):
 
 
 def approved(platform, person, app="notes"):
-    """The address to which the provider sends the person back."""
-    return visit(platform, person.get(f"/v1/apps/connect/{app}").headers["location"])
+    """What the page is given when the provider has sent the person back."""
+    return page(platform, visit(platform, person.ok("POST", f"/v1/apps/connect/{app}")))
 
 
-def page(response):
-    return unquote(response.headers["location"].partition("#")[2])
+def page(platform, url):
+    """The query with which `url` leads to the page's list of apps."""
+    place = urlsplit(visit(platform, url).removeprefix(f"{platform.url}/#"))
+    assert place.path == "/apps"
+    return dict(parse_qsl(place.query))
+
+
+def finish(person, callback, **options):
+    return person.post("/v1/apps/callback", json=callback, **options)
 
 
 def connect(platform, person, app="notes"):
-    assert page(person.get(approved(platform, person, app))) == "/apps"
+    assert finish(person, approved(platform, person, app)).status_code == 204
     return person.ok("GET", "/v1/apps")[0]["id"]
 
 

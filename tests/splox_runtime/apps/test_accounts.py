@@ -11,7 +11,7 @@ import pytest
 from splox import plugins
 from splox.machine import current
 from splox.platform._store import people
-from tests.splox_runtime.apps.acting import approved, connect, page, post_call, visit, whose
+from tests.splox_runtime.apps.acting import approved, connect, finish, page, post_call, visit, whose
 from tests.splox_runtime.platform.harness import POSTGRES, Remote, begin_turn, both_databases, refusal
 from tests.splox_runtime.platform.test_processes import process
 from tests.support.oauth import oauth_server
@@ -35,9 +35,9 @@ def test_from_not_connected_to_disconnected(platform, provider):
     [listed] = ada.ok("GET", "/v1/apps/catalogue")
     assert (listed["name"], listed["authorize_url"]) == ("Notes", raised.value.authorize_url)
 
-    consent = ada.get(raised.value.authorize_url).headers["location"]
+    consent = ada.ok("POST", raised.value.authorize_url)
     assert parse_qs(urlsplit(consent).query)["code_challenge_method"] == ["S256"]
-    assert page(ada.get(visit(platform, consent))) == "/apps"
+    assert finish(ada, page(platform, visit(platform, consent))).status_code == 204
     [connection] = ada.ok("GET", "/v1/apps")
     for address in ("app:notes", f"app:{connection['id']}", provider.url, provider.url + "/"):
         assert whose(platform, offer.grant, address) == "ada"
@@ -62,13 +62,13 @@ def test_nobody_sees_or_uses_another_persons_connection(platform, provider):
         whose(platform, bobs_turn.grant)
     with pytest.raises(plugins.ServerError, match="There is no app or connection"):
         whose(platform, bobs_turn.grant, f"app:{adas}")
-    assert "different user" in page(bob.get(approved(platform, ada)))
+    assert "different user" in finish(bob, approved(platform, ada)).text
 
     provider.person = "bob"
     connect(platform, bob)
     assert [whose(platform, turn.grant) for turn in (adas_turn, bobs_turn)] == ["ada", "bob"]
     grant = platform.client(adas_turn.grant)
-    assert grant.delete(f"/v1/apps/{adas}").status_code == grant.get("/v1/apps/connect/notes").status_code == 403
+    assert grant.delete(f"/v1/apps/{adas}").status_code == grant.post("/v1/apps/connect/notes").status_code == 403
     daemon.end(adas_turn.turn_id)
     with pytest.raises(plugins.ServerError, match="401"):
         whose(platform, adas_turn.grant)
@@ -88,8 +88,7 @@ def test_two_processes_share_a_flow_and_refresh_once(platform, database, provide
         ada = platform.person()
         there = Remote(child.line(), stack).client(ada.token)
         # As behind one address: the other process gets the callback of a flow that it did not begin.
-        back = approved(platform, ada).removeprefix(platform.url)
-        assert page(there.get(back, headers={"Host": urlsplit(platform.url).netloc})) == "/apps"
+        assert finish(there, approved(platform, ada), headers={"Host": urlsplit(platform.url).netloc}).is_success
 
         for refreshes in (1, 2, 3):
             provider.expire_access()  # and a refresh token works only once
@@ -114,14 +113,13 @@ def test_a_revoked_login_is_renewed_under_its_id(platform, provider):
     assert [whose(platform, ada.token, f"app:{name}") for name in ("notes", first)] == ["ada at work", "ada"]
 
 
-def test_a_browser_ends_on_the_page_whatever_goes_wrong(platform, provider):
-    ada, link = platform.person(), "/v1/apps/connect/notes"
-    assert page(platform.client().get(link, headers={"Accept": "text/html"})) == "/apps?connect=notes"
-    assert page(ada.get(link, headers={"Sec-Fetch-Site": "cross-site"})) == "/apps?connect=notes"
-    assert "'notes'" in page(ada.get("/v1/apps/connect/ntoes"))
-    assert "unknown or expired" in page(ada.get("/v1/apps/callback/x?state=made-up&code=1"))
+def test_a_link_only_leads_to_the_page_which_is_told_what_goes_wrong(platform, provider):
+    ada = platform.person()
+    assert page(platform, "/v1/apps/connect/notes") == {"connect": "notes"}
+    assert "'notes'" in refusal(ada.post("/v1/apps/connect/ntoes"), 404)
+    assert "unknown or expired" in finish(ada, page(platform, "/v1/apps/callback/x?state=made-up&code=1")).text
     provider.declines = True
-    assert "declined" in page(ada.get(approved(platform, ada)))
+    assert "declined" in refusal(finish(ada, approved(platform, ada)), 403)
     assert statuses(ada) == []
 
 
@@ -129,7 +127,7 @@ def test_a_client_that_the_operator_registers(serve):
     with oauth_server(registration=False) as provider:
         first = serve(apps={"notes": {"url": provider.url}})
         ada = first.person()
-        advice = page(ada.get("/v1/apps/connect/notes"))
+        advice = refusal(ada.post("/v1/apps/connect/notes"), 502)
         redirect = advice.partition("redirect URI ")[2].partition(",")[0]
 
         client = {"issuer": provider.issuer, "id": "ours", "secret_variable": "NOTES_SECRET"}

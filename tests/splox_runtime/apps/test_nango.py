@@ -94,7 +94,7 @@ def test_nango_lists_connects_and_keeps_the_tokens(serve, provider):
         assert listed == {"diary-mcp": provider.url, "wiki-mcp": "https://mcp.wiki.example/mcp"}
         with pytest.raises(plugins.NotConnectedError) as raised:
             whose(platform, ada.token, provider.url)
-        platform.client().get(ada.get(raised.value.authorize_url).headers["location"])
+        platform.client().get(ada.ok("POST", raised.value.authorize_url))
         [name] = connections
         assert whose(platform, ada.token, "app:diary-mcp") == "ada"
         provider.expire_access()
@@ -122,7 +122,7 @@ def test_removing_a_person_deletes_their_connections_or_does_not_happen(serve, p
         platform = serve(KEY, nango={"url": url})
         ada, bob = platform.person("ada"), platform.person("bob")
         for person in (ada, ada, bob):
-            platform.client().get(person.get("/v1/apps/connect/diary-mcp").headers["location"])
+            platform.client().get(person.ok("POST", "/v1/apps/connect/diary-mcp"))
         next(iter(connections.values()))["provider_config_key"] = "no-longer-listed"
         for key, code in (("", 2), ("wrong", 1)):
             monkeypatch.setenv("SPLOX_PLATFORM_NANGO_KEY", key)

@@ -21,10 +21,14 @@ def watched(browser, **options):
 
 
 def visit(page, person, place=""):
-    if page.url != "about:blank":  # a page that is still polling would notice the new session, and leave its place
-        page.goto("about:blank")
-    page.request.post(f"{person.base_url}/v1/session", data={"token": person.token})
+    page.goto(f"{person.base_url}/healthz")  # a page that is polling would notice the new session, and leave its place
+    keep_session(page, person)
     page.goto(f"{person.base_url}/#/{place}")
+
+
+def keep_session(page, person):
+    session = person.ok("POST", "/v1/session", {"token": person.token})
+    page.evaluate("token => localStorage.setItem('session:/', token)", session["token"])
 
 
 def button(within, name):

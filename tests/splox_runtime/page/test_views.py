@@ -1,15 +1,19 @@
+import io
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 from playwright.sync_api import expect
 
 from splox.machine import current
 from splox.platform._settings import load_settings
 from splox.runtime import cli
 from splox.runtime.protocol import AbilityInfo, EvalInfo, Inventory, PluginInfo
-from tests.splox_runtime.page.browsing import MARKUP, button, visit
+from tests.splox_runtime.page.browsing import MARKUP, button, keep_session, visit
 from tests.splox_runtime.platform.harness import running
 from tests.support.oauth import oauth_server
 
@@ -53,9 +57,47 @@ def test_signing_in_and_out_and_tokens(platform, page):
     expect(page.get_by_role("row", name="for CI")).to_have_count(0)
     assert made.get("/v1/me").status_code == 401
 
+    session = platform.client(page.evaluate("localStorage.getItem('session:/')"))
+    assert session.get("/v1/me").is_success
     button(page, "Sign out").click()
     expect(page.locator("h1")).to_have_text("Sign in to Splox")
-    assert page.request.get(f"{platform.url}/v1/me").status == 401
+    assert (session.get("/v1/me").status_code, page.evaluate("localStorage.length")) == (401, 0)
+
+
+def test_another_port_of_the_host_gets_nothing_of_a_session_that_streams_and_shows_files(platform, ada, page):
+    received = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers)
+            self.send_error(404)
+
+    platform.link(ada.machine()).describe(Inventory(takes_files=True))
+    Image.new("RGB", (30, 20)).save(picture := io.BytesIO(), "png")
+    chat, markup = ada.chat(), MARKUP.encode()
+    for name, kind, content in (("chart", "image/png", picture.getvalue()), ("notes.html", "text/html", markup)):
+        address = f"/v1/chats/{chat}/files/{chat}{name[0]}?name={name}"
+        assert ada.put(address, content=content, headers={"Content-Type": kind}).is_success
+    page.goto(f"{platform.url}/#token={ada.token}")
+    page.get_by_role("link", name="New chat").nth(1).click()
+    expect(page.locator("header h1")).to_have_text("New chat")
+    ada.say(chat, "Look at these", files=[f"{chat}c", f"{chat}n"])
+    expect(page.get_by_role("img", name="chart")).to_have_js_property("naturalWidth", 30)
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="notes.html").click()
+    assert (saved.value.suggested_filename, saved.value.path().read_bytes()) == ("notes.html", markup)
+    with page.expect_popup() as opened:
+        page.get_by_role("img", name="chart").click()
+    expect(opened.value.locator("img")).to_have_js_property("naturalWidth", 30)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        threading.Thread(target=neighbour.serve_forever, args=(0.01,), daemon=True).start()
+        page.goto(f"http://127.0.0.1:{neighbour.server_port}/v1/chats/{chat}/events")
+        neighbour.shutdown()
+    assert received and not [headers for headers in received if "cookie" in headers or "spx_" in str(headers)]
+    assert page.evaluate("[document.cookie, localStorage.length, sessionStorage.length]") == ["", 0, 0]
+    assert page.context.cookies() == []
+    assert page.goto(f"{platform.url}/v1/files/{chat}c").status == 401
 
 
 def test_a_tab_does_not_act_for_the_person_that_another_tab_signed_in_as(platform, ada, page):
@@ -63,7 +105,7 @@ def test_a_tab_does_not_act_for_the_person_that_another_tab_signed_in_as(platfor
     visit(page, ada, "account")
     button(page, "New token").click()
     page.keyboard.type("for CI")  # first, since the page's polling may notice the change at any moment
-    page.request.post(f"{platform.url}/v1/session", data={"token": bob.token})
+    keep_session(page, bob)
     page.keyboard.press("Enter")
     expect(page.locator("#toasts")).to_contain_text("Another tab has signed this browser in as Bob")
     expect(page.get_by_role("link", name="Bob")).to_be_visible()
@@ -140,6 +182,18 @@ def test_plugins_show_what_they_may_do_and_what_they_are_worth(platform, ada, pa
     expect(page.locator(".delta.good")).to_have_count(0)  # its interval holds zero
 
 
+def test_each_list_says_when_the_platform_cannot_be_reached(ada, page):
+    page.clock.install()
+    visit(page, ada)
+    for view in ("Machines", "Plugins", "Approvals"):
+        page.get_by_role("link", name=view).click()
+        expect(page.locator("h1")).to_have_text(view)
+        for is_offline in (True, False):
+            page.context.set_offline(is_offline)
+            page.clock.run_for(4000)
+            expect(page.get_by_text("cannot be reached, so this may be out of date")).to_have_count(int(is_offline))
+
+
 def test_an_app_is_connected_from_a_link_through_a_real_provider_and_disconnected(page):
     with oauth_server() as provider:
         apps = {"notes": {"name": "Notes", "description": MARKUP, "url": provider.url}}
@@ -170,4 +224,8 @@ def test_an_app_is_connected_from_a_link_through_a_real_provider_and_disconnecte
             assert not provider.refresh_tokens
 
             page.goto(f"{platform.url}/v1/apps/connect/nowhere")
-            expect(page.locator(".notice")).to_contain_text("nowhere")
+            expect(page.locator(".notice")).to_contain_text("no app “nowhere”")
+            provider.declines = True
+            button(page, "Connect").click()
+            expect(page.locator(".notice")).to_contain_text("Access was declined")
+            assert page.url == f"{platform.url}/#/apps"

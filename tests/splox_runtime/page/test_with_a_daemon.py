@@ -144,7 +144,7 @@ def test_files_reach_the_model_and_the_tools_and_go_with_their_chat(rig, page):
     assert parts[3]["text"].endswith("\nhigh,🌊") and "has 2 bytes, and is not shown" in parts[4]["text"]
     expect(page.get_by_role("img", name="chart.png")).to_have_js_property("naturalWidth", 30)
     with page.expect_download() as download:
-        page.get_by_role("link", name="data.bin").click()
+        page.get_by_role("button", name="data.bin").click()
     assert download.value.path().read_bytes() == b"\0\1"
 
     # A model that cannot see refuses the image, and the chat goes on without it.
@@ -191,4 +191,4 @@ def test_a_model_is_kept_once_it_has_answered_and_a_spent_budget_says_so(rig, pa
     expect(page.locator(".bad:has(progress)")).to_contain_text("$0.01 of $0.005")
     with Database(str(rig.folder / "platform" / "platform.db")) as database, database.transaction() as db:
         people.set_budget(db, person, None, None)
-    page.evaluate("localStorage.clear()")
+    page.evaluate("localStorage.removeItem('model')")

@@ -20,7 +20,9 @@ def operations(client):
 def test_every_route_but_health_and_the_sign_in_needs_a_credential(platform):
     nobody, stranger = platform.client(), platform.client("spx_p_made-up")
     listed = operations(platform.person())
-    assert {path for _, path, operation in listed if operation.get("security") == []} == {"/healthz", *SIGN_IN}
+    links = {("GET", path) for path in ("/healthz", "/v1/apps/connect/{integration}", "/v1/apps/callback/{issuer}")}
+    unguarded = {(method, path) for method, path, operation in listed if operation.get("security") == []}
+    assert unguarded == links | {("POST", path) for path in SIGN_IN}
     assert len({operation["operationId"] for *_, operation in listed}) == len(listed) > 25
     for method, path, operation in [*listed, ("GET", "/openapi.json", {})]:
         if "security" not in operation:
@@ -107,10 +109,9 @@ def test_revoking_a_token_ends_its_sessions_and_streams(platform, monkeypatch):
     ada = platform.person("Ada")
     ada.machine()
     token = ada.ok("POST", "/v1/tokens", {"name": "phone", "days": 1})
-    browser = platform.client()
-    assert "splox platform user token" in refusal(browser.post("/v1/session", json={"token": "wrong"}), 401)
-    cookie = browser.post("/v1/session", json={"token": f" {token['token']}\n"}).headers["set-cookie"]
-    assert "HttpOnly" in cookie and token["token"] not in cookie
+    nobody = platform.client()
+    assert "splox platform user token" in refusal(nobody.post("/v1/session", json={"token": "wrong"}), 401)
+    browser = platform.client(nobody.ok("POST", "/v1/session", {"token": f" {token['token']}\n"})["token"])
     assert [token["name"] for token in browser.ok("GET", "/v1/tokens")] == ["test", "phone", "browser session"]
     with browser.following(ada.chat()) as events:
         ada.ok("DELETE", f"/v1/tokens/{token['id']}")
@@ -120,19 +121,13 @@ def test_revoking_a_token_ends_its_sessions_and_streams(platform, monkeypatch):
     assert platform.client(expired["token"]).get("/v1/me").status_code == 401
 
 
-def test_a_session_serves_only_our_own_page_and_can_be_ended(platform):
-    ada, browser = platform.person(), platform.client()
-    browser.ok("POST", "/v1/session", {"token": ada.token})
-    for headers, status in (
-        ({"Origin": platform.url}, 201),
-        ({"Origin": "null", "Sec-Fetch-Site": "same-origin"}, 201),
-        ({"Origin": "http://127.0.0.1:1"}, 403),
-        ({"Origin": "null"}, 403),
-        ({"Sec-Fetch-Site": "same-site"}, 403),
-    ):
-        assert browser.post("/v1/machines", json={"name": "m"}, headers=headers).status_code == status, headers
-    session = platform.client(browser.cookies["splox_session"])
-    browser.ok("DELETE", "/v1/session")
+def test_a_session_is_no_cookie_and_can_be_ended(platform):
+    ada, nobody = platform.person(), platform.client()
+    session = platform.client(nobody.ok("POST", "/v1/session", {"token": ada.token})["token"])
+    assert not nobody.cookies
+    assert nobody.get("/v1/me", headers={"Cookie": f"splox_session={session.token}"}).status_code == 401
+    for client in (session, ada):
+        client.ok("DELETE", "/v1/session")
     assert (session.get("/v1/me").status_code, ada.get("/v1/me").status_code) == (401, 200)
 
 

@@ -23,7 +23,7 @@ from ._context import Platform
 from ._database import Database
 from ._errors import Problem, respond
 from ._gateway import relay
-from ._middleware import COOKIE, SIGN_IN, AccessControl
+from ._middleware import SIGN_IN, TO_PAGE, AccessControl
 from ._rates import Rate
 from ._routes import chats, files, health, link, machines, page, people, system
 from ._settings import Settings
@@ -115,11 +115,13 @@ def _describe_credentials(app: FastAPI) -> None:
         description = plain()
         description["components"]["securitySchemes"] = {
             "token": {"type": "http", "scheme": "bearer", "description": "A person's or machine's token, or a grant."},
-            "session": {"type": "apiKey", "in": "cookie", "name": COOKIE},
         }
-        description["security"] = [{"token": []}, {"session": []}]
-        for path, method in (("/healthz", "get"), *((path, "post") for path in SIGN_IN)):
-            description["paths"][path][method]["security"] = []
+        description["security"] = [{"token": []}]
+        for path, operations in description["paths"].items():
+            if path in SIGN_IN:
+                operations["post"]["security"] = []
+            elif path.startswith(("/healthz", *TO_PAGE)):
+                operations["get"]["security"] = []
         return description
 
     app.openapi = described  # type: ignore[method-assign]

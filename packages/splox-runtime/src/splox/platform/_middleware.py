@@ -5,19 +5,18 @@ A new route under /v1 is closed until it is named here.
 
 import logging
 import re
-from urllib.parse import quote, urlsplit
 
 from starlette.requests import ClientDisconnect, HTTPConnection
-from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ._context import Platform, platform_of
 from ._database import Unavailable
 from ._errors import Problem, respond
 
-COOKIE = "splox_session"
 SIGN_IN = frozenset({"/v1/session", "/v1/enrolments", "/v1/enrolments/claim"})
 """A POST to one of these needs no credential, since its purpose is to get one."""
+TO_PAGE = ("/v1/apps/connect/", "/v1/apps/callback/")
+"""Nor does a GET under these, which a browser opens as a link, and which only leads to the page."""
 
 _SIGN_IN_BYTES = 16 * 2**10
 _GATEWAYS = ("/v1/llm/", "/v1/mcp/")
@@ -49,7 +48,7 @@ class AccessControl:
             limit = await _admit(request, platform_of(request))
             await self._app(scope, _limited(request, receive, limit), sending)
         except Problem as problem:
-            await (_to_sign_in(request, problem) or respond(problem))(scope, receive, sending)
+            await respond(problem)(scope, receive, sending)
         except Unavailable as error:
             logging.getLogger("splox").warning("%s", error)
             if not started:
@@ -60,15 +59,14 @@ class AccessControl:
 
 
 def credential(request: HTTPConnection) -> str:
-    """Return the request's token: from a header in which providers' SDKs send a key, else from the cookie."""
+    """Return the request's token, from a header in which providers' SDKs send a key.
+
+    Never from a cookie: a browser would send that to every other port of this host too.
+    """
     headers = request.headers
     scheme, _, token = headers.get("authorization", "").partition(" ")
     bearer = token.strip() if scheme.lower() == "bearer" else ""
-    if secret := bearer or headers.get("x-api-key") or headers.get("x-goog-api-key"):
-        return secret
-    if COOKIE in request.cookies and request.scope.get("method") not in ("GET", "HEAD") and _is_foreign(request):
-        raise Problem(403, "Another site cannot act with this browser's session.")
-    return request.cookies.get(COOKIE, "")
+    return bearer or headers.get("x-api-key") or headers.get("x-goog-api-key", "")
 
 
 def address_of(request: HTTPConnection) -> str:
@@ -80,6 +78,8 @@ async def _admit(request: HTTPConnection, platform: Platform) -> int:
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     if not path.startswith(("/v1", "/openapi")):  # /healthz, and the page's files, which are the sign-in
         return _SIGN_IN_BYTES
+    if path.startswith(TO_PAGE) and request.scope["method"] == "GET":
+        return _SIGN_IN_BYTES
     if path in SIGN_IN and request.scope["method"] == "POST":
         platform.sign_ins.spend(address_of(request))
         return _SIGN_IN_BYTES
@@ -88,7 +88,7 @@ async def _admit(request: HTTPConnection, platform: Platform) -> int:
     if not (caller := await platform.identify(secret)):
         platform.sign_ins.spend(address_of(request))
         raise Problem(401, "The credential is unknown, revoked or expired. A grant ends with its turn.")
-    if request.headers.get("splox-person", caller.person_id) != caller.person_id:  # a browser's tabs share one cookie
+    if request.headers.get("splox-person", caller.person_id) != caller.person_id:  # a browser's tabs share a session
         raise Problem(412, f"This browser is now signed in as {caller.name}.")
     platform.requests.spend(caller.person_id)
     request.scope["splox.caller"] = caller
@@ -96,23 +96,6 @@ async def _admit(request: HTTPConnection, platform: Platform) -> int:
     if _UPLOAD.fullmatch(path):
         return limits.file_bytes
     return limits.gateway_body_bytes if path.startswith(_GATEWAYS) else limits.body_bytes
-
-
-def _to_sign_in(request: HTTPConnection, problem: Problem) -> RedirectResponse | None:
-    """A person who opens an app's `authorize_url` while signed out gets the page, which signs them in."""
-    _, connecting, app = request.scope["path"].partition("/v1/apps/connect/")
-    if connecting and problem.status_code == 401 and "text/html" in request.headers.get("accept", ""):
-        return RedirectResponse(f"{platform_of(request).url(request)}/#/apps?connect={quote(app, safe='')}", 303)
-    return None
-
-
-def _is_foreign(request: HTTPConnection) -> bool:
-    """SameSite is not enough: to a browser, every port of this host is the same site."""
-    headers = request.headers
-    if site := headers.get("sec-fetch-site"):
-        return site != "same-origin"
-    ours = {headers.get("host"), urlsplit(platform_of(request).settings.config.url or "").netloc} - {""}
-    return "origin" in headers and headers["origin"].partition("://")[2] not in ours
 
 
 def _limited(request: HTTPConnection, receive: Receive, limit: int) -> Receive:

@@ -28,6 +28,11 @@ class Labelled(Body):
     label: Label
 
 
+class Callback(Body):
+    issuer: str
+    query: str
+
+
 class Listing(App):
     authorize_url: str
 
@@ -49,28 +54,30 @@ async def list_connections(here: Here, apps: Apps, caller: Anyone) -> list[Conne
 
 
 @router.get("/apps/connect/{integration}", status_code=303, response_class=RedirectResponse)
-async def connect_app(integration: str, request: Request, here: Here, apps: Apps, caller: Person) -> Response:
-    """An app's `authorize_url`: it sends the browser on to the provider."""
-    if request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
-        # A provider may approve without asking, so another site's link only leads to the button.
-        return _to_page(here, request, connect=integration)
-    try:
-        source, app = await apps.app(integration)
-        return RedirectResponse(await source.begin(caller, app, _callback_url(here, request)), 303)
-    except Problem as problem:
-        return _to_page(here, request, error=problem.detail)
+async def offer_app(integration: str, request: Request, here: Here) -> Response:
+    """An app's `authorize_url`. A provider may approve without asking, so a link only leads to the page's button."""
+    return _to_page(here, request, connect=integration)
+
+
+@router.post("/apps/connect/{integration}")
+async def connect_app(integration: str, request: Request, here: Here, apps: Apps, caller: Person) -> str:
+    """The provider's address at which the person connects an account."""
+    source, app = await apps.app(integration)
+    return await source.begin(caller, app, _callback_url(here, request))
 
 
 @router.get("/apps/callback/{issuer}", status_code=303, response_class=RedirectResponse)
-async def finish_connecting(issuer: str, request: Request, here: Here, apps: Apps, caller: Person) -> Response:
-    """Where the provider sends the browser back to."""
+async def return_to_page(issuer: str, request: Request, here: Here) -> Response:
+    """Where the provider sends the browser back to. Only the page has the session, so it finishes."""
+    return _to_page(here, request, issuer=issuer, query=request.url.query)
+
+
+@router.post("/apps/callback", status_code=204)
+async def finish_connecting(body: Callback, request: Request, here: Here, apps: Apps, caller: Person) -> None:
+    """Hand in what the provider sent the browser back with. It takes the credential that began to connect."""
     if apps.accounts is None:
         raise missing("app")
-    try:
-        await apps.accounts.finish(caller, f"{_callback_url(here, request)}/{quote(issuer)}?{request.url.query}")
-    except Problem as problem:
-        return _to_page(here, request, error=problem.detail)
-    return _to_page(here, request)
+    await apps.accounts.finish(caller, f"{_callback_url(here, request)}/{quote(body.issuer)}?{body.query}")
 
 
 @router.get("/apps/integration/{name}")
@@ -129,4 +136,4 @@ def _callback_url(here: Platform, request: Request) -> str:
 
 
 def _to_page(here: Platform, request: Request, **query: str) -> Response:
-    return RedirectResponse(f"{here.url(request)}/#/apps?{urlencode(query, quote_via=quote)}".removesuffix("?"), 303)
+    return RedirectResponse(f"{here.url(request)}/#/apps?{urlencode(query, quote_via=quote)}", 303)

@@ -3,13 +3,12 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from .._bodies import Body, Label
 from .._context import Anyone, Here, Person
 from .._errors import Problem, missing
-from .._middleware import COOKIE
 from .._settings import Limits
 from .._store import people, turns, usage
 
@@ -47,24 +46,21 @@ class Month(usage.Spending):
     models: list[usage.ModelUsage]
 
 
-@router.post("/session", status_code=204)
-async def sign_in(body: SignIn, here: Here, request: Request, response: Response) -> None:
-    """Trade a person's token for a cookie. Revoking the token ends the session."""
+@router.post("/session", status_code=201)
+async def sign_in(body: SignIn, here: Here) -> people.NewToken:
+    """Trade a person's token for one that a browser keeps. Revoking the first ends the session."""
     caller = await here.identify(body.token.strip())
     if not caller or caller.kind != "person":
         raise Problem(401, "This token is unknown, revoked or expired. `splox platform user token NAME` makes one.")
     seconds = people.SESSION_SECONDS
-    session = await here.database.write(
+    return await here.database.write(
         people.issue_token, caller.person_id, "browser session", seconds=seconds, parent_id=caller.token_id
     )
-    secure = here.url(request).startswith("https:")
-    response.set_cookie(COOKIE, session.token, max_age=seconds, httponly=True, samesite="lax", secure=secure)
 
 
 @router.delete("/session", status_code=204)
-async def sign_out(here: Here, caller: Person, response: Response) -> None:
+async def sign_out(here: Here, caller: Person) -> None:
     await here.database.write(people.end_session, caller.token_id)
-    response.delete_cookie(COOKIE)
 
 
 @router.get("/me")

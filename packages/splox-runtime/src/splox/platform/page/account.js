@@ -1,6 +1,6 @@
 // Signing in and out, this month's usage, and tokens.
 
-import { announce, api, get } from "./api.js";
+import { announce, api, endSession, get } from "./api.js";
 import { codeBlock } from "./code.js";
 import { ask, badge, button, fill, h, logo, notice, sheet, table, when } from "./dom.js";
 
@@ -54,7 +54,7 @@ export async function accountView() {
     await showTokens();
   }
 
-  const signOut = () => api("DELETE", "session").then(() => announce("signed-out"));
+  const signOut = () => endSession().then(() => announce("signed-out"));
   const figure = (used, budget, spell) =>
     h(`div.stack.${budget == null || used < 0.8 * budget ? "plain" : used < budget ? "warn" : "bad"}`,
       h("p", h("strong.delta", spell(used)), h("span.muted", budget == null ? "" : ` of ${spell(budget)}`)),

@@ -3,7 +3,7 @@
 import { api, keepFresh } from "./api.js";
 import { codeBlock } from "./code.js";
 import { badge, button, empty, h, icon, notice, phrase, redraw, sheet } from "./dom.js";
-import { machinesInDetail } from "./machines.js";
+import { machinesInDetail, outOfDate } from "./machines.js";
 
 const LASTING = { prefix: "Allow these", always: "Always allow" };
 const LANGUAGES = { command: "bash", diff: "diff", json: "json" };
@@ -48,9 +48,9 @@ export async function approvalsView({ signal }) {
     (await machinesInDetail()).map(({ id, name, online, inventory, withdrawing }) =>
       ({ id, name, online, withdrawing, allowances: inventory?.allowances, problem: inventory?.problem }));
   const none = () => empty("Nothing is allowed for good", "What you allow for more than one call is listed here.");
-  function show(machines) {
+  function show(machines, stale) {
     const having = machines.filter(({ allowances }) => allowances?.length !== 0);
-    redraw(list, having.length ? having.map((machine) => card(machine, () => refresh())) : none());
+    redraw(list, stale && outOfDate(), having.length ? having.map((machine) => card(machine, () => refresh())) : none());
   }
   const refresh = await keepFresh(load, show, signal);
   return sheet("Approvals", "What you have allowed for good. Take one back, and you are asked again.", list);

@@ -1,7 +1,7 @@
 // The files of a prompt: chosen in the composer, and shown in the chat.
 
-import { api } from "./api.js";
-import { fill, h, icon, iconButton, toast } from "./dom.js";
+import { api, fileAddress } from "./api.js";
+import { button, fill, h, icon, iconButton, toast } from "./dom.js";
 
 const MOST = 10;
 const SHOWN = /^image\/(png|jpeg|gif|webp)$/;
@@ -53,8 +53,8 @@ export function tray(largest, onChange, signal) {
   on("paste", (event) => isRichText(event.clipboardData) || take(event, event.clipboardData.files));
   on("drop", (event) => take(event, event.dataTransfer.files));
   on("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
-  const button = [iconButton("clip", "Attach files", () => chooser.click()), chooser];
-  return { element, button, remove, files: () => waiting };
+  const attach = [iconButton("clip", "Attach files", () => chooser.click()), chooser];
+  return { element, button: attach, remove, files: () => waiting };
 }
 
 /** Put a turn's files into a chat, and give their ids. A second try has the same ids, so none is stored twice. */
@@ -68,8 +68,12 @@ export async function upload(chatId, turnId, files) {
 
 const label = (file) => [icon("file"), h("span.name", file.name), h("span.muted", size(file.size))];
 
-export function sentFile(file) {
-  const href = `v1/files/${encodeURIComponent(file.id)}`;
-  if (!SHOWN.test(file.media_type)) return h("a.file", { href, download: file.name }, label(file));
-  return h("a.picture", { href, target: "_blank" }, h("img", { src: href, alt: file.name, title: file.name }));
+/** A button that saves the file. A picture takes its place once that has loaded. */
+export function sentFile({ id, name, media_type, size }, signal) {
+  const save = async () => h("a", { href: await fileAddress(id, signal), download: name }).click();
+  const element = button(label({ name, size }), save, "file");
+  const show = (href) =>
+    element.replaceWith(h("a.picture", { href, target: "_blank" }, h("img", { src: href, alt: name, title: name })));
+  if (SHOWN.test(media_type)) fileAddress(id, signal).then(show, () => {});
+  return element;
 }

@@ -8,11 +8,13 @@ import { howToEnrol } from "./enrol.js";
 const inDetail = ({ id }) => get(["machines", id]).then((one) => (one.online ? { ...one, seen_at: null } : one));
 export const machinesInDetail = async () => Promise.all((await get("machines")).map(inDetail));
 
+export const outOfDate = () => notice("The platform cannot be reached, so this may be out of date.", "warn");
+
 export async function machinesView({ signal }) {
   const list = h("div.stack");
   const show = (machines, stale) =>
     redraw(list,
-      stale && notice("The platform cannot be reached, so this may be out of date.", "warn"),
+      stale && outOfDate(),
       machines.map((machine) => card(machine, stale, () => refresh())),
     );
   const refresh = await keepFresh(machinesInDetail, show, signal);

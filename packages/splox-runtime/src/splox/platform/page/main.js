@@ -1,7 +1,7 @@
 // The frame of the page: who is signed in, and which view the address names.
 
 import { accountView, signInView } from "./account.js";
-import { actAs, api, get, news } from "./api.js";
+import { actAs, get, nameOf, news, openSession } from "./api.js";
 import { approvalsView } from "./approvals.js";
 import { appsView } from "./apps.js";
 import { chatView, newChatView } from "./chat.js";
@@ -28,7 +28,7 @@ let visit = null;
 let main = null;
 
 async function signIn(token) {
-  await api("POST", "session", { token });
+  await openSession(token);
   await enter();
 }
 
@@ -85,9 +85,8 @@ async function route() {
 
 /** Anybody can send a link with their own token in it, and would then be given the person's prompts and machines. */
 async function maySwitchTo(token) {
-  const nameBy = (headers) => fetch("v1/me", { headers }).then((reply) => reply.json()).then(({ name }) => name);
-  const now = await nameBy({});
-  const next = now && (await nameBy({ Authorization: `Bearer ${encodeURIComponent(token)}` }));
+  const now = await nameOf();
+  const next = now && (await nameOf(token));
   if (!now || !next) return !now;
   const text = `You are signed in as ${now}. This link signs you in as ${next}.`;
   return now === next || ask("Switch account?", { text, verb: "Switch" });

@@ -3,11 +3,11 @@
 import { keepFresh } from "./api.js";
 import { codeBlock } from "./code.js";
 import { badge, count, empty, h, icon, notice, phrase, redraw, sheet, when } from "./dom.js";
-import { machinesInDetail } from "./machines.js";
+import { machinesInDetail, outOfDate } from "./machines.js";
 
 export async function pluginsView({ signal }) {
   const list = h("div.stack");
-  function show(machines) {
+  function show(machines, stale) {
     const having = machines.filter(({ inventory }) => inventory?.plugins.length || inventory?.problem);
     const cards = having.map(({ id, name, inventory: { plugins, problem } }) => [
       machines.length > 1 && h("h3", `On ${name}`),
@@ -15,7 +15,7 @@ export async function pluginsView({ signal }) {
       plugins.map((plugin) => card(plugin, id, problem)),
     ]);
     const none = empty("No plugins yet", "Add one on a machine with ", h("code", "splox plugin install"), ".");
-    redraw(list, having.length ? cards : none);
+    redraw(list, stale && outOfDate(), having.length ? cards : none);
   }
   await keepFresh(machinesInDetail, show, signal);
   return sheet("Plugins", "What each one may do, what it did, and what it is worth.", list);

@@ -12,11 +12,12 @@ export class Transcript {
   #turns = new Map();
   #open = new Set();
   #model;
+  #signal;
   #away = null;
 
   /** `model()` gives the pick with which a failed turn is tried again. */
   constructor(model, signal) {
-    this.#model = model;
+    [this.#model, this.#signal] = [model, signal];
     const timer = setInterval(() => this.#showStatus(), 1000);
     signal.addEventListener("abort", () => clearInterval(timer));
   }
@@ -34,7 +35,7 @@ export class Transcript {
 
   add(event) {
     if (event.type === "prompted") {
-      const turn = new Turn(event, this.#model);
+      const turn = new Turn(event, this.#model, this.#signal);
       this.#turns.set(event.turn_id, turn);
       this.#open.add(event.turn_id);
       this.element.append(turn.element);
@@ -62,9 +63,9 @@ class Turn {
   #latest;
   #model;
 
-  constructor(event, model) {
+  constructor(event, model, signal) {
     [this.#sent, this.#latest, this.#model] = [event, event, model];
-    this.element = h("article.turn", opening(event), this.#own.element, this.#status);
+    this.element = h("article.turn", opening(event, signal), this.#own.element, this.#status);
   }
 
   showStatus(isFirst, away) {
@@ -190,10 +191,10 @@ class Turn {
   }
 }
 
-function opening({ text, origin, files = [], retry_of }) {
+function opening({ text, origin, files = [], retry_of }, signal) {
   if (retry_of) return h("p.settled", icon("retry"), "Tried again");
   if (origin !== "person") return h("p.settled", "A background command woke the agent");
-  return [h("div.files", files.map(sentFile)), h("div.prompt", text.trim() && text)];
+  return [h("div.files", files.map((file) => sentFile(file, signal))), h("div.prompt", text.trim() && text)];
 }
 
 const duration = (seconds) => (seconds < 100 ? `${seconds} s` : `${Math.round(seconds / 60)} min`);
