@@ -15,7 +15,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def platform(tmp_path_factory):
-    environ = {"SPLOX_HOME": str(home := tmp_path_factory.mktemp("home"))}
+    environ = {"SPLOX_HOME": str(home := tmp_path_factory.mktemp("home")), "OPENAI_API_KEY": "unused"}
     (home / "platform.yaml").write_text("models: [openai:large, openai:small]\n")
     with running(load_settings(current().replace(home=home, environ=environ))) as platform:
         yield platform

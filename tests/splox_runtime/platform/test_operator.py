@@ -8,14 +8,17 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 from click.testing import CliRunner
 
 from splox.cli import main
-from splox.machine import current
+from splox.machine import SploxError, current
 from splox.platform import _database
 from splox.platform._database import Database
 from splox.platform._settings import load_settings
+from splox.platform._store import people
+from splox.runtime._queue.engine import _connect
 from splox.runtime.protocol import Close
 from tests.splox_runtime.platform.harness import begin_turn, both_databases, running
 from tests.support.manual import sample
@@ -70,13 +73,25 @@ def test_a_later_release_migrates_a_database_wholly_or_not_at_all(database, tmp_
     monkeypatch.setattr(_database, "MIGRATIONS", later)
     (later / "0900_mottos.sql").write_text("ALTER TABLE people ADD motto TEXT;\nUPDATE people SET motto = name;\n")
     (later / "1000_broken.sql").write_text("UPDATE people SET name = NULL;\n")
-    with pytest.raises(Exception, match=r"(?i)not.null"):
+    with pytest.raises(SploxError, match=r"(?i)not.null"):
         Database(database)
 
     (later / "1000_broken.sql").write_text("UPDATE people SET motto = motto || '!';\n")
     for _ in range(2):
         with Database(database) as opened, opened.transaction() as db:
             assert db.one("SELECT motto FROM people")["motto"] == "Ada!"
+
+
+@both_databases
+def test_an_upgrade_keeps_tokens_and_ends_the_sessions_that_were_cookies(database, tmp_path, monkeypatch):
+    shutil.copy(_database.MIGRATIONS / "0001_platform.sql", tmp_path)
+    with monkeypatch.context() as released:
+        released.setattr(_database, "MIGRATIONS", tmp_path)
+        with Database(database) as opened, opened.transaction() as db:
+            token = people.issue_token(db, ada := people.add(db, "Ada"), "laptop")
+            people.issue_token(db, ada, "browser session", parent_id=token.id)
+    with Database(database) as opened, opened.transaction() as db:
+        assert [kept.name for kept in people.tokens(db, ada)] == ["laptop"]
 
 
 def test_the_first_format_still_opens(tmp_path):
@@ -110,6 +125,25 @@ def test_what_cannot_be_opened_is_named(tmp_path):
         assert f"port {port}: Address already in use" in splox("serve", "--port", port, code=1)
 
 
+@pytest.mark.slow
+def test_the_platform_and_the_daemon_say_why_a_postgres_does_not_suit_them(cluster):
+    with psycopg.connect(cluster, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE ascii ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+        connection.execute("CREATE USER guest; CREATE SCHEMA theirs; CREATE TABLE theirs.migrations (name TEXT)")
+        connection.execute("CREATE SCHEMA closed; GRANT USAGE ON SCHEMA closed TO guest")
+    unencoded, as_guest = cluster.removesuffix("postgres") + "ascii", cluster.replace("splox@", "guest@")
+    for url, code, cause in (
+        (unencoded, 2, "needs UTF8"),
+        (f"{as_guest}?options=-csearch_path%3Dclosed", 1, "permission denied for schema closed"),
+        (f"{cluster}?options=-csearch_path%3Dtheirs", 1, "needs one of its own"),
+    ):
+        assert cause in splox("user", "add", "Ada", "--database", url, code=code)
+    for url, cause in ((unencoded, "-E UTF8"), (as_guest, "Grant CREATE")):
+        with pytest.raises(SploxError, match=cause):
+            _connect(url, "absent")
+    _connect(as_guest, "closed").close()
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -121,6 +155,9 @@ def test_what_cannot_be_opened_is_named(tmp_path):
         ("build: {version: 0.2, url: u, signature: s}", "`build.version` must be text.*quotes"),
         ("limits:\n  body_bytes: 0", ":2: .*greater than 0"),
         ("url: splox.example.com", "https:// URL"),
+        ("models:\n- local\n- gpt-4o", ":3: .*`gpt-4o` is not a model's name.*provider:model"),
+        ("models: [granite4:350m]", "provider of `granite4:350m` is not set up.*under `providers`"),
+        ("models: [openai-chat:gpt-4o]", "is not set up.*Set OPENAI_API_KEY"),
         ("- a list", "must be a mapping"),
         ("providers:\n  ours: {}", "ours needs a `base_url`"),
         ("providers:\n  openai: {key_variable: OUR_KEY}", "OUR_KEY, which is not set"),

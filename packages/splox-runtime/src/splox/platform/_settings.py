@@ -124,9 +124,12 @@ def load_settings(
     """Settings from `platform.yaml` in the machine's home, if there is one, and from its environment."""
     machine = machine or current()
     path = config or machine.home / "platform.yaml"
-    chosen = parsed(read_yaml(path), Config) if config or path.exists() else Config()
+    document = read_yaml(path) if config or path.exists() else None
+    chosen = parsed(document, Config) if document else Config()
     found = (_provider(name, chosen, machine, path) for name in dict.fromkeys([*_KNOWN, *chosen.providers]))
     providers = {provider.name: provider for provider in found if provider}
+    if document:
+        _check_models(document, chosen.models, providers)
     return Settings(machine, database_of(machine, database), chosen, providers)
 
 
@@ -163,6 +166,20 @@ def parsed(document: Document, shape: type[S]) -> S:
 def _keys(shape: type[Section]) -> set[str]:
     schema = shape.model_json_schema()
     return {key for section in (schema, *schema["$defs"].values()) for key in section["properties"]}
+
+
+def _check_models(document: Document, models: list[str], providers: dict[str, Provider]) -> None:
+    for index, name in enumerate(models):
+        provider, _, model = name.partition(":")
+        served = provider.removesuffix("-chat").removesuffix("-responses")  # two APIs of one provider
+        if provider == "local" or name == "splox:default":
+            continue
+        if not (provider and model.strip()):
+            raise document.error(("models", index), f"`{name}` is not a model's name", "Write `provider:model`.")
+        if providers.keys().isdisjoint((provider, served)):
+            keys = [variables[0] for known, (variables, *_) in _KNOWN.items() if known == served]
+            hint = f"Set {keys[0]}." if keys else did_you_mean(provider, providers) or "Add it under `providers`."
+            raise document.error(("models", index), f"the provider of `{name}` is not set up", hint)
 
 
 def _provider(name: str, config: Config, machine: Machine, path: Path) -> Provider | None:

@@ -79,6 +79,13 @@ class Database:
         self._loop: asyncio.AbstractEventLoop | None = None
         try:
             self._migrate()
+        except self._engine.refused as error:
+            self.close()
+            cause = str(error).partition("\n")[0]
+            raise SploxError(
+                f"The database {self._engine.name} cannot be set up: {cause}. "
+                "The platform needs one of its own, in which its user may create tables."
+            ) from error
         except BaseException:
             self.close()
             raise

@@ -28,6 +28,8 @@ class Engine(Protocol):
     lock_schema: str
     unavailable: type[Exception]
     """What the driver raises when the database, and not the statement, is at fault."""
+    refused: type[Exception]
+    """What it raises for a statement that it does not take."""
 
     def connect(self) -> Any: ...
 
@@ -56,6 +58,7 @@ class SQLite:
     begin = "BEGIN IMMEDIATE"
     lock_schema = "SELECT 1"  # `begin` has locked everything
     unavailable: type[Exception] = sqlite3.OperationalError
+    refused: type[Exception] = sqlite3.DatabaseError
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -132,13 +135,21 @@ class Postgres:
             raise InputError("The database URL is malformed. Write postgresql://USER:PASSWORD@HOST/NAME.") from None
         self.name = f"{parts.get('dbname', '')} on {parts.get('host', 'this host')}".lstrip()
         self.unavailable: type[Exception] = psycopg.OperationalError
+        self.refused: type[Exception] = psycopg.DatabaseError
         self._options: dict[str, Any] = {"connect_timeout": 10, **parts, "autocommit": True}
         self._origin = secrets.token_hex(8)
 
     def connect(self) -> Any:
         import psycopg
 
-        return psycopg.connect(row_factory=psycopg.rows.dict_row, **self._options)
+        connection = psycopg.connect(row_factory=psycopg.rows.dict_row, **self._options)
+        if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+            connection.close()
+            raise InputError(
+                f"The database {self.name} has the encoding {encoding}, and Splox needs UTF8. "
+                "Make one with `createdb -E UTF8 -T template0 NAME`."
+            )
+        return connection
 
     def is_lost(self, connection: Any) -> bool:
         with selectors.DefaultSelector() as selector:  # on an idle connection, any data means that it closes

@@ -61,15 +61,16 @@ class Engine:
 
     async def open(self, folder: Path, machine_id: str, url: str | None, turns: int) -> None:
         name = digest(machine_id)[:12]
+        schema = f"splox_runtime_{name}"
         if url:
-            self._workers = LiveWorkers(await asyncio.to_thread(_connect, url), WORKERS_LOCK)
+            self._workers = LiveWorkers(await asyncio.to_thread(_connect, url, schema), WORKERS_LOCK)
             executor = str(await asyncio.to_thread(self._workers.join, secrets.randbelow(2**31)))
         else:
             url, executor = await self._claim(folder / f"{name}.db"), "daemon"
         config: DBOSConfig = {
             "name": "splox-runtime",
             "system_database_url": url,
-            "dbos_system_schema": f"splox_runtime_{name}",
+            "dbos_system_schema": schema,
             "application_version": str(VERSION),
             "executor_id": executor,
             "serializer": DBOSPortableJSONSerializer(),  # not pickles, which would run what the database says
@@ -176,13 +177,23 @@ async def _workflows_of(chat_id: str) -> list[WorkflowStatus]:
     )
 
 
-def _connect(url: str) -> "psycopg.Connection[Any]":
+def _connect(url: str, schema: str) -> "psycopg.Connection[Any]":
+    """Also refuses the databases on which DBOS would fail with a traceback."""
     import psycopg
 
     try:
-        return psycopg.connect(url, autocommit=True, connect_timeout=15)
+        connection = psycopg.connect(url, autocommit=True, connect_timeout=15)
     except psycopg.Error as error:
         raise SploxError(f"The database cannot be used: {_first_line(error)}") from None
+    has_room = "SELECT 1 WHERE to_regnamespace(%s) IS NOT NULL OR has_database_privilege(current_database(), 'CREATE')"
+    if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
+        cause = "its encoding is SQL_ASCII. Make one with `createdb -E UTF8 -T template0 NAME`"
+    elif not connection.execute(has_room, [schema]).fetchone():
+        cause = "its user may not create a schema. Grant CREATE on the database"
+    else:
+        return connection
+    connection.close()
+    raise SploxError(f"The database cannot be used: {cause}.")
 
 
 def _first_line(error: Exception) -> str:
