@@ -228,4 +228,4 @@ def test_an_app_is_connected_from_a_link_through_a_real_provider_and_disconnecte
             provider.declines = True
             button(page, "Connect").click()
             expect(page.locator(".notice")).to_contain_text("Access was declined")
-            assert page.url == f"{platform.url}/#/apps"
+            expect(page).to_have_url(f"{platform.url}/#/apps")
