@@ -4,57 +4,22 @@ To add one, write a `Request` and list it in `METHODS`. Connections, apps and th
 """
 
 import asyncio
-import base64
-import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from mcp import Client, types
-from mcp.client.subscriptions import SubscriptionLost
-from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
-from splox.guard import Reason, Refused, mask_result
+from splox.guard import mask_result
 from splox.guard._gate.server.calls import GET_PROMPT, READ_RESOURCE
 from splox.guard._lock.tool_pins import ToolList, pin_name
-from splox.guard._policy.admit import Reply
-from splox.machine import warn_once
 
-from .._address.errors import ServerError
-from .caller import Call
-from .incoming import ASIDE_SECONDS, as_dict, is_modern
-from .listing import list_resources, review
+from .incoming import as_dict, is_modern
+from .listing import review
 from .pool import WarmServer
+from .request import Judged, Meta, Request, Result, uncached
+from .resources import ListResources, ReadResource, Subscribe
 from .tasks import call_as_task
-
-Result = dict[str, Any]
-Meta = types.RequestParamsMeta | None
-
-
-@dataclass(eq=False)
-class Request(Call, ABC):
-    params: Mapping[str, Any]
-    reply: Reply | None
-
-    @property
-    @abstractmethod
-    def description(self) -> str:
-        """Follows "timed out during" in an error."""
-
-    @abstractmethod
-    async def send(self, server: WarmServer) -> Result:
-        """Pass the gate and make the request. It is called once more if the server has lost its session."""
-
-    def around(self, sending: Awaitable[Result]) -> Awaitable[Result]:
-        """Wrap the whole request, including the server's start."""
-        return sending
-
-    def _review_tools(self, server: WarmServer) -> Awaitable[ToolList]:
-        """Splox's own servers are listed at each run of an agent, and have nothing else to offer it."""
-        return review(self.endpoint, server, only_tools=self.endpoint.is_ours)
 
 
 class ListTools(Request):
@@ -94,74 +59,6 @@ class Instructions(Request):
     async def send(self, server: WarmServer) -> Result:
         listed = await review(self.endpoint, server)
         return {"instructions": "".join(one["text"] for one in listed.offered_of("instructions"))}
-
-
-class ListResources(Request):
-    """It asks nobody, since clients send it unprompted. A server whose resources may not be read lists none."""
-
-    description = "listing its resources"
-
-    async def send(self, server: WarmServer) -> Result:
-        calls = self.endpoint.gate.calls
-        if (verdict := calls.verdict(READ_RESOURCE, None)).decision == "deny":
-            calls.note("list", decision="deny", source=verdict.source, reason=verdict.reason)
-            return {"resources": []}
-        if resources := await list_resources(self.endpoint.address, server.client):
-            calls.note("list", decision="allow", reason=f"resources: {len(resources)}")
-        return {"resources": resources}
-
-
-class Judged(Request):
-    """A request that runs the server's code for a caller. The policy decides on it, and the log records it."""
-
-    _admitted = False
-
-    @abstractmethod
-    def _as_call(self) -> tuple[str, Mapping[str, Any]]:
-        """The tool and the arguments, as the policy and the log know the request."""
-
-    @abstractmethod
-    async def _make(self, client: Client, listed: ToolList, meta: Meta) -> Result: ...
-
-    def _held(self, listed: ToolList) -> str | None:
-        """The name of the pin, if what the request uses differs from it."""
-        return None
-
-    async def _admit(self, server: WarmServer) -> ToolList:
-        calls, listed, server.called = self.endpoint.gate.calls, server.tools, True
-        if listed is None or server.incoming.stale or (listed.held and self._held(listed)):  # it may be accepted by now
-            listed = await self._review_tools(server)
-        tool, arguments = self._as_call()
-        if listed.held and (name := self._held(listed)):
-            raise calls.held(tool, name)
-        if not self._admitted:  # a request that is sent again is still one call
-            calls.admit(tool, arguments, listed, self.reply)
-            self._admitted = True
-        return listed
-
-    async def send(self, server: WarmServer) -> Result:
-        listed, incoming, abandoned = await self._admit(server), server.incoming, False
-        meta = await incoming.prepare(server.client, self.line) if self.line else None
-        incoming.begin(self)
-        try:
-            result = await self._make(server.client, listed, meta)
-        except asyncio.CancelledError:
-            abandoned = True
-            raise
-        finally:
-            incoming.end(self, abandoned=abandoned)
-        if denied := server.diagnostics.denials.report(succeeded=not result.get("isError")):
-            self.notes.append(denied)
-        self.notes += self.endpoint.gate.calls.notices(result)
-        return self._with_notes(result, "\n".join(self.notes)) if self.notes else result
-
-    def _with_notes(self, result: Result, notes: str) -> Result:
-        for line in notes.splitlines():
-            warn_once(line)
-        return result
-
-    def around(self, sending: Awaitable[Result]) -> Awaitable[Result]:
-        return self.endpoint.gate.calls.watched(sending)
 
 
 class CallTool(Judged):
@@ -207,31 +104,6 @@ class CallTool(Judged):
         return result
 
 
-class ReadResource(Judged):
-    @property
-    def description(self) -> str:
-        return f"reading {self.params['uri']}"
-
-    def _as_call(self) -> tuple[str, Mapping[str, Any]]:
-        return READ_RESOURCE, {"uri": self.params["uri"]}
-
-    def _held(self, listed: ToolList) -> str | None:
-        skills = (name for name in listed.held if name.startswith(pin_name("skill", "")))
-        folders = {name: listed.held[name]["uri"].removesuffix("SKILL.md") for name in skills}
-        return next((name for name, folder in folders.items() if self.params["uri"].startswith(folder)), None)
-
-    async def _make(self, client: Client, listed: ToolList, meta: Meta) -> Result:
-        uri = self.params["uri"]
-        result = await client.read_resource(uri, meta=meta)
-        manifests = [skill["resources"] for skill in listed.offered_of("skill") if skill["resources"] != "dynamic"]
-        for pinned in (file["digest"] for files in manifests for file in files if file["uri"] == uri):
-            if [_digest(part) for part in result.contents] != [pinned]:
-                reason = f"{self.endpoint.address} sent a {uri} that differs from the digest which its skill lists."
-                self.endpoint.gate.calls.note("pin", decision="deny", source=Reason.PIN, reason=reason)
-                raise Refused(reason, Reason.PIN)
-        return _data(result)
-
-
 class GetPrompt(Judged):
     @property
     def description(self) -> str:
@@ -244,7 +116,7 @@ class GetPrompt(Judged):
         return name if (name := pin_name("prompt", self.params["name"])) in listed.held else None
 
     async def _make(self, client: Client, listed: ToolList, meta: Meta) -> Result:
-        return _data(await client.get_prompt(self.params["name"], self.params["arguments"], meta=meta))
+        return uncached(await client.get_prompt(self.params["name"], self.params["arguments"], meta=meta))
 
 
 class Complete(Judged):
@@ -267,58 +139,6 @@ class Complete(Judged):
         return as_dict((await client.session.send_request(request, types.CompleteResult)).completion)
 
 
-class Subscribe(ReadResource):
-    """It lasts until it is cancelled or the server is retired. `on_update` is first told that it holds."""
-
-    @property
-    def description(self) -> str:
-        return f"the subscription to {self.params['uri']}"
-
-    def _as_call(self) -> tuple[str, Mapping[str, Any]]:
-        return READ_RESOURCE, {"subscribe": self.params["uri"]}
-
-    async def send(self, server: WarmServer) -> Result:
-        await self._admit(server)
-        client, uri, line, subscribers = server.client, self.params["uri"], self.line, server.incoming.subscribers
-        assert line
-        if not ((resources := client.server_capabilities.resources) and resources.subscribe):
-            raise ServerError(f"{self.endpoint.address} does not tell when its resources change.")
-        subscribers.setdefault(uri, []).append(line)
-        holding = asyncio.create_task(self._listen(client) if is_modern(client) else self._subscribe(client))
-        over = asyncio.create_task(server.incoming.over.wait())
-        try:
-            for task in (await asyncio.wait([holding, over], return_when=asyncio.FIRST_COMPLETED))[0]:
-                task.result()
-        finally:
-            holding.cancel()
-            over.cancel()
-            subscribers[uri] = [other for other in subscribers[uri] if other is not line]
-            if not subscribers[uri]:
-                del subscribers[uri]
-                if not (is_modern(client) or server.retired):
-                    with suppress(MCPError):
-                        request = types.UnsubscribeRequest(params=types.UnsubscribeRequestParams(uri=uri))
-                        await client.session.send_request(request, types.EmptyResult, ASIDE_SECONDS)
-        return {}
-
-    async def _listen(self, client: Client) -> None:
-        with suppress(SubscriptionLost, TimeoutError):
-            async with client.listen(resource_subscriptions=[self.params["uri"]]) as events:
-                self._holds()
-                async for _ in events:  # `Incoming` gets them too
-                    pass
-
-    async def _subscribe(self, client: Client) -> None:
-        request = types.SubscribeRequest(params=types.SubscribeRequestParams(uri=self.params["uri"]))
-        await client.session.send_request(request, types.EmptyResult)
-        self._holds()
-        await asyncio.Event().wait()
-
-    def _holds(self) -> None:
-        assert self.line
-        self.line.tell(self.line.caller.on_update, {"uri": self.params["uri"]})
-
-
 METHODS: Mapping[str, type[Request]] = {
     "server/discover": Instructions,
     "tools/list": ListTools,
@@ -332,15 +152,3 @@ METHODS: Mapping[str, type[Request]] = {
     "completion/complete": Complete,
     "skills/list": ListSkills,
 }
-
-
-def _data(model: BaseModel) -> Result:
-    """Without what lets a cache answer in place of the gate."""
-    return {key: value for key, value in as_dict(model).items() if key not in ("ttlMs", "cacheScope", "resultType")}
-
-
-def _digest(part: types.TextResourceContents | types.BlobResourceContents) -> str:
-    with suppress(ValueError):
-        data = part.text.encode() if isinstance(part, types.TextResourceContents) else base64.b64decode(part.blob)
-        return f"sha256:{hashlib.sha256(data).hexdigest()}"
-    return ""

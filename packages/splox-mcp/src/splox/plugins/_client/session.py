@@ -19,8 +19,9 @@ from .._address.resolve import Endpoint
 from .._transports.diagnostics import reason
 from .._transports.http import login_failure
 from .caller import Line
-from .methods import METHODS, Request
+from .methods import METHODS
 from .pool import pool
+from .request import Request
 
 
 @dataclass(frozen=True)
