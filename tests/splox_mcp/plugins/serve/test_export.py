@@ -232,6 +232,56 @@ def test_links_follow_the_tree_and_never_replace_the_persons_own(home):
     assert sorted(path.name for path in folder.iterdir()) == ["elsewhere", "knots"]
 
 
+def test_a_link_that_the_person_made_to_a_skill_of_the_tree_stays(home):
+    plugin, folder = install("demo", skills=["sails", "oars"]), home / ".agents/skills"
+    saved(home / ".codex/config.toml", '[mcp_servers.splox]\ncommand = "splox"\nargs = ["mcp", "serve"]\n')
+    folder.mkdir(parents=True)
+    mine = {"tides": current().tree / "packages/own/skills/tides", "sails": plugin / "skills/sails"}
+    for name, target in mine.items():
+        (folder / name).symlink_to(target)
+    told = splox("plugin", "export", "--client", "codex").stderr
+    assert "sails has that name. Delete that link" in told and "tides" not in told
+    assert export("codex", "--skills", "serve")["unlinked"] == ["oars"]
+    export("codex", "--remove")
+    assert {path.name: path.readlink() for path in folder.iterdir()} == mine
+
+
+@pytest.mark.parametrize("client", ["codex", "gemini"])
+def test_the_links_of_the_first_release_are_taken_over(client, home):
+    plugin, folder = install("demo", skills=["sails"]), home / ".agents/skills"
+    saved(home / ".codex/config.toml", '[mcp_servers.splox]\nargs = ["-P", "-m", "splox.cli", "mcp", "serve"]\n')
+    folder.mkdir(parents=True)
+    (folder / "tides").symlink_to(current().tree / "packages/own/skills/tides")
+    (folder / "sails").symlink_to(plugin / "skills/sails")
+    assert export(client)["linked"] == ["sails", "tides"]
+    assert (folder / "sails").readlink().is_relative_to(current().home)
+    assert export(client, "--remove")["unlinked"] == ["sails", "tides"]
+
+
+def test_links_follow_a_tree_that_was_moved(home, monkeypatch, tmp_path):
+    export("codex")
+    monkeypatch.setenv("SPLOX_TREE_DIR", str(current().tree.rename(tmp_path / "moved")))
+    assert export("codex")["linked"] == ["tides"]
+    assert (home / ".agents/skills/tides/SKILL.md").is_file()
+
+
+def test_a_removal_leaves_the_entry_and_the_links_that_another_client_shares(workspace):
+    (workspace / ".agents/skills").mkdir(parents=True)
+    (workspace / ".claude").symlink_to(".agents")
+    export("claude-code", "--project", "--search")
+    arguments = read(workspace / ".mcp.json")["mcpServers"]["splox"]["args"]
+    export("copilot", "--project")
+    for _ in range(2):
+        told = splox("plugin", "export", "--client", "copilot", "--project", "--remove").stdout
+        assert "until the export to claude-code is removed too" in told
+        assert (read(workspace / ".mcp.json")["mcpServers"]["splox"]["args"], linked(workspace)) == (
+            arguments,
+            ["tides"],
+        )
+    export("claude-code", "--project", "--remove")
+    assert (read(workspace / ".mcp.json")["mcpServers"], linked(workspace)) == ({}, [])
+
+
 def test_a_clients_own_variable_moves_its_files_and_a_projects_link_does_not(home, workspace, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "{work}"))
     report = export("Claude-Code")

@@ -89,7 +89,10 @@ def _list_tools(machine: Machine, chosen: Export) -> None:
 
 def _print_changes(plan: Plan, unlinked: list[str], hook: Path | None) -> None:
     states = ("is already in", "is now in") if plan.export else ("is not in", "was taken out of")
-    print_text(f"The server splox {states[plan.settings in plan.files]} {plan.settings}.")
+    if other := plan.kept_for:
+        print_text(f"The server splox stays in {plan.settings} until the export to {other.client} is removed too.")
+    else:
+        print_text(f"The server splox {states[plan.settings in plan.files]} {plan.settings}.")
     for verb, names in (
         ("linked in" if plan.export else "kept for other clients in", plan.links),
         ("unlinked from", unlinked),

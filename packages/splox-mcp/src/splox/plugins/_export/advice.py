@@ -12,7 +12,7 @@ from splox.guard.client_shell import runner_path
 from splox.machine import InputError, Machine
 
 from .clients import CLIENTS
-from .exports import Export, read_exports
+from .exports import Export, sharing_entry
 from .hooks import hook_groups, is_ours
 from .links import links_skills_of
 from .plan import Plan
@@ -32,12 +32,8 @@ _ALLOW = {
 
 def warnings(plan: Plan, export: Export) -> Iterator[str]:
     yield from _unconfined_servers(plan.machine, export)
-    for other, _ in read_exports(plan.machine):
-        if (
-            other.client != export.client
-            and CLIENTS[other.client].places(plan.machine, other.project)[0] == plan.settings
-        ):
-            yield f"{other.client} reads {plan.settings} too, so these choices replace those of its export."
+    if other := sharing_entry(plan.machine, export.client, export.project):
+        yield f"{other.client} reads {plan.settings} too, so these choices replace those of its export."
     if unpicked := _unpicked_skills(plan, export):
         yield (
             f"{export.client} also sees the skills {', '.join(unpicked)}, which another client's export links in "

@@ -49,6 +49,13 @@ def remembered(machine: Machine, client: str, project: Path | None = None) -> Ex
     return found.get(CLIENTS[client].places(machine, project)[1]) or next(reversed(found.values()), None)
 
 
+def sharing_entry(machine: Machine, client: str, project: Path | None) -> Export | None:
+    """Return the export of another client that reads the same file of servers, and so the same entry."""
+    path = CLIENTS[client].places(machine, project)[0]
+    others = (one for one, _ in read_exports(machine) if one.client != client)
+    return next((one for one in others if CLIENTS[one.client].places(machine, one.project)[0] == path), None)
+
+
 def read_exports(machine: Machine) -> Exports:
     return json_files.load(_path(machine), _parse)
 

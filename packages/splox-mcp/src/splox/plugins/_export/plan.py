@@ -11,7 +11,7 @@ from splox.machine import InputError, Machine
 
 from .._proxy.kinds import ALL, NONE, OWN
 from .clients import CLIENTS, Client, require_inside, skill_folders
-from .exports import Export, read_exports, replaced, write_exports
+from .exports import Export, read_exports, replaced, sharing_entry, write_exports
 from .hooks import has_hook, hook_changes, hook_command, plugin_file
 from .links import Links, exports_locked, plan_links
 from .servers import NAME, ClientServer
@@ -33,6 +33,8 @@ class Plan:
     files: Mapping[Path, bytes | None]
     """The new content of each file that changes. None deletes it."""
     skills: Links
+    kept_for: Export | None = None
+    """In a removal, the export of another client, which keeps the entry and gets its own choices back."""
 
     @property
     def folder(self) -> Path:
@@ -72,7 +74,7 @@ def plan_export(machine: Machine, export: Export, *, also: Sequence[Change] = ()
 
 
 def plan_removal(machine: Machine, client: str, project: Path | None = None, *, also: Sequence[Change] = ()) -> Plan:
-    """Plan to take out all that an export added, but for the links that another client shares."""
+    """Plan to take out all that an export added, but for the links and the entry that another client shares."""
     return _plan(machine, client, project, None, also)
 
 
@@ -81,7 +83,12 @@ def _plan(machine: Machine, name: str, project: Path | None, export: Export | No
     (path, folder), hook_file = client.places(machine, project), client.hook_file(machine, project)
     require_inside(project, path, folder)
     settings = Settings(path)
-    changes, files = [*also, *_server_changes(machine, client, settings, export)], dict[Path, bytes | None]()
+    kept_for = sharing_entry(machine, name, project) if not export and settings.table(client.table, NAME) else None
+    changes = [
+        *also,
+        *_server_changes(machine, CLIENTS[kept_for.client] if kept_for else client, settings, export or kept_for),
+    ]
+    files: dict[Path, bytes | None] = {}
 
     wants_hook = export is not None and export.confine_shell
     command = (
@@ -98,7 +105,7 @@ def _plan(machine: Machine, name: str, project: Path | None, export: Export | No
     if changes:
         files[path] = settings.after(changes)
     exports = replaced(read_exports(machine), name, project, folder, export)
-    return Plan(machine, name, project, export, path, files, plan_links(machine, exports, folder))
+    return Plan(machine, name, project, export, path, files, plan_links(machine, exports, project, folder), kept_for)
 
 
 def _server_changes(machine: Machine, client: Client, settings: Settings, export: Export | None) -> list[Change]:

@@ -27,12 +27,16 @@ class ClientServer:
         return self.keys[-1]
 
     @property
+    def words(self) -> list[str]:
+        """Its command and arguments."""
+        parts = (self.entry.get("command"), self.entry.get("args"))
+        return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
+
+    @property
     def is_gate(self) -> bool:
         """Whether it is `splox mcp serve`. Other programs, such as `claude`, have an `mcp serve` too."""
-        parts = (self.entry.get("command"), self.entry.get("args"))
-        words = [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
-        is_ours = self.name == NAME or any(Path(word).name.startswith(NAME) for word in words)
-        return is_ours and ("mcp", "serve") in pairwise(words)
+        is_ours = self.name == NAME or any(Path(word).name.startswith(NAME) for word in self.words)
+        return is_ours and ("mcp", "serve") in pairwise(self.words)
 
     @property
     def is_enabled(self) -> bool:
