@@ -24,6 +24,7 @@ MAX_DEPTH = 4
 _MIN_SECRET = 4  # masking a shorter value would garble every line, and hide nothing
 _MIN_IN_RESULTS = 6  # a shorter one turns up by chance in numbers and in base64
 _MIN_DISTINCT = 12  # from here on, not even a part of a value turns up by chance
+_MIN_CLOUD_KEY = 32  # a shorter `AWS_*` or the like that is not named as a secret is a region, a profile or a model
 _LONGEST_SECRET = 8192
 _LONGEST_SHAPE = 256
 _SECRET_NAME = re.compile(rf"{SECRET_WORDS}|passw|[_-](?:key|pat|pass)$|^database_url", re.IGNORECASE)
@@ -57,7 +58,7 @@ def remember_secret(value: str, name: str = "") -> None:
     `name` is what it is stored as. Any setting of a server can be stored, so a folder, or a plain word under a name
     that is no secret's, is masked in logs only: in a result it would be taken out of the person's own data.
     """
-    is_setting = name and not _names_secret(name) and (_is_plain_word(value) or _PLAIN_PLACE.fullmatch(value))
+    is_setting = name and not _names_secret(name) and _is_plain(value)
     _remember(value, in_results=not is_setting)
 
 
@@ -73,12 +74,12 @@ def _secrets_in(name: str, value: str) -> list[tuple[str, bool]]:
     found = [*re.findall(TOKEN_SHAPES, value), *_URL_PASSWORD.findall(value)]
     if len(value) >= 2 * _MIN_SECRET and (_names_secret(name) or name == "SPLOX_GRANT"):
         found.append(value)
-    # Such as POSTGRES_PASSWORD=postgres, and TOKEN_FILE=/run/token.
-    return [(each, not (_is_plain_word(each) or _PLAIN_PLACE.fullmatch(each))) for each in found]
+    return [(each, not _is_plain(each)) for each in found]
 
 
-def _is_plain_word(value: str) -> bool:
-    return len(value) < _MIN_DISTINCT and _PLAIN_WORD.fullmatch(value) is not None
+def _is_plain(value: str) -> bool:
+    """As in POSTGRES_PASSWORD=postgres, and TOKEN_FILE=/run/token."""
+    return bool((len(value) < _MIN_DISTINCT and _PLAIN_WORD.fullmatch(value)) or _PLAIN_PLACE.fullmatch(value))
 
 
 def _remember(value: str, *, in_results: bool) -> None:
@@ -120,7 +121,8 @@ def granted_variables(environ: Mapping[str, str], names: Iterable[str]) -> dict[
     """Return those of the named variables that are set, and mask the secret ones from now on."""
     granted = {name: environ[name] for name in names if name in environ}
     for name in filter(is_secret_variable, granted):
-        remember_secret(granted[name])
+        if _names_secret(name) or len(granted[name]) >= _MIN_CLOUD_KEY:
+            _remember(granted[name], in_results=not _is_plain(granted[name]))
     return granted
 
 
