@@ -265,6 +265,10 @@ async def test_roots_are_the_callers_folders_within_the_grants(modern, workspace
     assert modern or heard("notifications/roots/list_changed")
     install("demo", **whole(modern, "${WORKSPACE}/docs"), grants={"read": ["${WORKSPACE}"]})
     assert await roots(workspace) == [inside.as_uri()]
+    program = whole(modern, "app")
+    program["files"]["app/__main__.py"] = ""
+    install("demo", **program, grants={"read": ["${WORKSPACE}"]})
+    assert await roots() == [workspace.as_uri()]
 
 
 @needs_sandbox

@@ -78,10 +78,14 @@ def test_a_form_takes_only_values_that_fit():
         "tags": {"type": "array", "items": {"type": "string", "enum": ["a", "b"]}},
         "rate": {"type": "number", "default": 1.5},
         "note": {"type": "string"},
+        "seats": {"type": "integer", "enum": [2, 4]},
+        "floor": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": None},  # pydantic's `int | None`
+        "room": {"type": ["string", "null"], "default": None},
     }
-    with typing("y\nten\n-1\n10\nmaybe\nn\nxl\ns\na, c\na, b\n\n\n"):
+    with typing("y\nten\n-1\n10\nmaybe\nn\nxl\ns\na, c\na, b\n\n\n3\n4\n7\n\n") as screen:
         ask = plugins.terminal_caller(current()).on_question
         answer = asyncio.run(ask({"message": "?", "requestedSchema": {"properties": fields}}))
         with guard.asking(guard.nobody):
             assert plugins.terminal_caller(current()) is None
-    assert answer["content"] == {"age": 10, "sure": False, "size": "s", "tags": ["a", "b"], "rate": 1.5}
+    wanted = {"age": 10, "sure": False, "size": "s", "tags": ["a", "b"], "rate": 1.5, "seats": 4, "floor": 7}
+    assert answer["content"] == wanted and "size (s = Small)" in "".join(screen)

@@ -11,6 +11,8 @@ from splox.guard._paths.places import granted_places, real
 
 from .._address.resolve import Endpoint
 
+_PROGRAMS = ("__main__.py", "pyproject.toml", "package.json", "index.js")
+
 
 def roots_for(endpoint: Endpoint, wanted: Sequence[str] | None) -> list[Path]:
     """`wanted` are the caller's roots, as URIs. None stands for its workspace."""
@@ -36,9 +38,14 @@ def _named_folders(endpoint: Endpoint) -> list[Path]:
         for name, place in places.items():
             word = word.replace(f"${{{name}}}", str(place))
         folder = package.path / os.path.expanduser(word)  # noqa: PTH111 (it never raises)
-        if os.path.isdir(folder) and real(folder) != real(package.path):  # noqa: PTH112
+        if os.path.isdir(folder) and not _is_its_code(real(folder), real(package.path)):  # noqa: PTH112
             folders.append(real(folder))
     return folders
+
+
+def _is_its_code(folder: Path, plugin: Path) -> bool:
+    """As in `python -m server` and `uv run --directory server`, which name no place to work in."""
+    return folder == plugin or (folder.is_relative_to(plugin) and any((folder / name).exists() for name in _PROGRAMS))
 
 
 def _local(uris: Sequence[str]) -> list[Path]:

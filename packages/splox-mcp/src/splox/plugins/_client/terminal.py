@@ -3,6 +3,8 @@
 import json
 import math
 import sys
+from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from agent_plugins.documents import printable
@@ -51,18 +53,14 @@ async def _ask(question: dict[str, Any]) -> dict[str, Any]:
 
 async def _filled(form: dict[str, Any]) -> dict[str, Any]:
     content = {}
-    for name, field in form.get("properties", {}).items():
-        choices = _choices(field.get("items", field))
-        hints = [field.get("description"), "y/n" if field.get("type") == "boolean" else "/".join(choices)]
-        hints += ["several, with commas"] * ("items" in field) + [f"default {field.get('default')}"] * (
-            "default" in field
-        )
-        hint = "; ".join(filter(None, hints))
+    for name, declared in form.get("properties", {}).items():
+        field = _without_null(declared)
+        hint = "; ".join(filter(None, _hints(field)))
         while name not in content:
             if text := await _typed(f"{field.get('title', name)}{hint and f' ({hint})'}"):
                 try:
                     content[name] = _value(text, field)
-                except ValueError:
+                except (KeyError, ValueError):
                     _say("That does not fit.")
             elif "default" in field:
                 content[name] = field["default"]
@@ -71,11 +69,35 @@ async def _filled(form: dict[str, Any]) -> dict[str, Any]:
     return content
 
 
-def _choices(field: dict[str, Any]) -> list[str]:
-    return list(field.get("enum") or [one["const"] for one in field.get("oneOf") or field.get("anyOf") or ()])
+def _without_null(field: dict[str, Any]) -> dict[str, Any]:
+    """MCP has no null in forms, but that is how servers' libraries write a field that may be left out."""
+    match field:
+        case {"anyOf": [dict(one), {"type": "null"}] | [{"type": "null"}, dict(one)]}:
+            field = field | {"anyOf": None} | one
+        case {"type": [kind, "null"] | ["null", kind]}:
+            field = field | {"type": kind}
+    return {key: value for key, value in field.items() if value is not None}
+
+
+def _hints(field: dict[str, Any]) -> Iterator[str]:
+    choices = _choices(field.get("items", field)).items()
+    yield field.get("description", "")
+    yield "/".join(f"{text} = {one['title']}" if one.get("title") else text for text, one in choices)
+    yield {"boolean": "y/n", "array": "several, with commas"}.get(str(field.get("type")), "")
+    if "default" in field:
+        yield f"default {field['default']}"
+
+
+def _choices(field: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each one's `const` and any `title`, by what the person types for it."""
+    plain = zip_longest(field.get("enum", ()), field.get("enumNames", ()))
+    forms = [{"const": value, "title": title} for value, title in plain] or field.get("oneOf") or field.get("anyOf")
+    return {str(one["const"]): one for one in forms or () if one.get("const") is not None}
 
 
 def _value(text: str, field: dict[str, Any]) -> object:
+    if choices := _choices(field):
+        return choices[text]["const"]
     match field.get("type"):
         case "array":
             return [_value(item.strip(), field.get("items", {})) for item in text.split(",")]
@@ -85,7 +107,7 @@ def _value(text: str, field: dict[str, Any]) -> object:
             number = int(text) if field["type"] == "integer" else float(text)
             if math.isfinite(number) and field.get("minimum", number) <= number <= field.get("maximum", number):
                 return number
-        case "string" | None if text in (_choices(field) or [text]):
+        case "string" | None:
             return text
     raise ValueError(text)
 
