@@ -165,6 +165,17 @@ def test_only_secrets_that_reach_the_sandbox_make_a_risk_critical(monkeypatch):
 
 
 @needs_sandbox
+def test_a_granted_setting_stays_in_results_and_a_granted_key_does_not(monkeypatch):
+    settings = {"AWS_PROFILE": "default", "AWS_REGION": "eu-west-1", "OPENAI_MODEL": "gpt-4o-mini"}
+    settings["POSTGRES_PASSWORD"] = "postgres"
+    keys = {"AZURE_STORAGE": "AccountName=a;Signed=9c1f07be55d24a38b6e0", "AWS_SESSION_TOKEN": "f4c81d09be"}
+    for name, value in (settings | keys).items():
+        monkeypatch.setenv(name, value)
+    install("demo", **probe("get_it"), grants={"env": [*settings, *keys]})
+    assert {name: call("get_it", env=name) for name in settings | keys} == settings | dict.fromkeys(keys, "***")
+
+
+@needs_sandbox
 def test_check_uses_hints_and_declarations_and_starts_the_server_once():
     tools = probe({"name": "frob", "annotations": {"readOnlyHint": True}}, "twirl", "spin")
     install("demo", **tools, splox={"actions": {"twirl": "execute"}, "permissions": {"network": ["example.com"]}})
@@ -245,6 +256,18 @@ def test_the_owners_tool_list_is_cached_until_the_package_changes_and_never_held
     assert (offered(), starts()) == (["a"], 1)
     (folder / "tools.json").write_text('[{"name": "a", "description": "New."}, {"name": "b"}]')
     assert (offered(), starts()) == (["a", "b"], 2)
+
+
+def test_the_owners_tool_list_follows_a_script_outside_the_package(tmp_path):
+    contents = probe(args=["-S", str(script := tmp_path / "server.py")])
+    script.write_text(contents["files"]["server.py"])
+    write_package("demo", **contents)
+    for tools in (["a"], ["a", "b"]):
+        plugins.stop_servers()
+        script.with_name("tools.json").write_text(json.dumps([{"name": name} for name in tools]))
+        script.write_text(f"{script.read_text()}# edited\n")
+        assert offered() == offered() == tools
+    assert starts() == 2
 
 
 def test_a_stand_in_leaves_no_trace_in_the_pins():

@@ -1,5 +1,6 @@
 """What the parts of a server's gate share: where the server is, and its plugin's trust and permissions."""
 
+from agent_plugins import StdioServer
 from splox.machine import InputError, Machine, Package, stamp
 
 from ..._access.plugin import standing
@@ -9,6 +10,7 @@ from ..._policy.format import policy_path
 from ...credentials._store import credentials_path
 
 _NOT_CODE = frozenset({"__pycache__", "node_modules"})
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 _NOT_THE_ROOTS = frozenset({"packages", "plugins", "evals", "splox.lock"})
 
 
@@ -46,9 +48,18 @@ class Server:
         if (plugin := self.plugin) is None:
             return ""
         try:
-            return plugin.entry.seal if plugin.entry else fingerprint(plugin.package.path, _is_not_code)[0]
+            if plugin.entry:
+                return plugin.entry.seal
+            outside = "".join(str(stamp(path)) for path in self._programs(plugin.package))
+            return fingerprint(plugin.package.path, _is_not_code)[0] + outside
         except (OSError, InputError):
             return ""
+
+    def _programs(self, package: Package) -> list[str]:
+        """The owner's server often runs a script that lies outside its package."""
+        server = package.plugin.servers.get(self.name)
+        words = server.args if isinstance(server, StdioServer) else ()
+        return [word for word in words if word.startswith("/") and word.endswith(_SCRIPTS)]
 
 
 def _is_not_code(name: str) -> bool:
