@@ -81,6 +81,7 @@ def test_a_result_cannot_steer_the_terminal():
         (["mcp", "call", "demo/srv", "echo", "[1]"], 2, "must be a JSON object"),
         (["mcp", "tools", "demo/nope"], 2, "no usable server"),
         (["plugin", "uninstall", "demo"], 2, "Did you mean 'remove'?"),
+        (["install", "demo"], 2, "Did you mean 'plugin install'?"),
         (["mpc"], 2, "Did you mean 'mcp'?"),
     ],
 )
@@ -88,6 +89,12 @@ def test_faults_have_a_message_and_the_code_of_their_kind(arguments, code, messa
     result = splox(*arguments)
     assert result.exit_code == code
     assert message in result.stderr
+
+
+def test_a_home_that_is_a_loop_of_links_is_named(tmp_path, monkeypatch):
+    (tmp_path / "loop").symlink_to("loop")
+    monkeypatch.setenv("SPLOX_HOME", str(tmp_path / "loop"))
+    assert f"error: {tmp_path}/loop/" in splox("guard", "status").stderr
 
 
 @pytest.mark.parametrize(

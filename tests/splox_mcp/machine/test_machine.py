@@ -189,6 +189,7 @@ def test_a_plugin_that_was_just_written_is_read_each_time(monkeypatch):
 
 def test_a_deleted_working_directory_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SPLOX_HOME", "relative")
     tmp_path.rmdir()
     with pytest.raises(InputError, match="working directory has been deleted"):
         current()

@@ -51,7 +51,9 @@ class LazyGroup(click.Group):
             from agent_plugins.documents import did_you_mean
 
             meant = _SYNONYMS[args[0]] if _SYNONYMS.get(args[0]) in known else args[0]
-            ctx.fail(f"No such command {args[0]!r}. {did_you_mean(meant, known)}".rstrip())
+            below = " or ".join(repr(words) for words in COMMANDS if not self.prefix and words.endswith(f" {meant}"))
+            hint = f"Did you mean {below}?" if below else did_you_mean(meant, known)
+            ctx.fail(f"No such command {args[0]!r}. {hint}".rstrip())
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -78,9 +78,9 @@ class Machine:
         if turn["api_url"]:
             turn["api_url"] = turn["api_url"].rstrip("/")
         return cls(
-            tree=_expanded(environ.get("SPLOX_TREE_DIR") or "~/harness", environ).resolve(),
-            home=_expanded(environ.get("SPLOX_HOME") or "~/.splox", environ).resolve(),
-            workspace=_working_directory(),
+            workspace=_working_directory(),  # first, since a relative tree or home needs it too
+            tree=_real(environ.get("SPLOX_TREE_DIR") or "~/harness", environ),
+            home=_real(environ.get("SPLOX_HOME") or "~/.splox", environ),
             environ=dict(environ),
             **turn,
         )
@@ -230,6 +230,10 @@ def _working_directory() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         raise InputError("The working directory has been deleted. Change to another folder.") from None
+
+
+def _real(typed: str, environ: Mapping[str, str]) -> Path:
+    return Path(os.path.realpath(_expanded(typed, environ)))  # `resolve` raises RuntimeError for a link that loops
 
 
 def _expanded(typed: str | os.PathLike[str], environ: Mapping[str, str]) -> Path:
