@@ -122,7 +122,8 @@ def main() -> None:
     from splox.machine import SploxError, current
 
     with suppress(OSError, SploxError):  # the command will name what is wrong with the machine, if it matters there
-        if any((machine := current()).home.glob("protected/watch-*")):  # asked here, since the gate is slow to import
+        machine = current()  # asked here, since the gate is slow to import
+        if not machine.is_relayed and any(machine.home.glob("protected/watch-*")):
             from splox.guard._paths.code_watch import finish_abandoned
 
             finish_abandoned(machine)
