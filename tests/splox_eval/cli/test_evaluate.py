@@ -13,6 +13,7 @@ from tests.splox_eval.suites import (
     SKILL_USED,
     Evaluated,
     add_case,
+    checked,
     is_judging,
     once,
     page,
@@ -227,6 +228,22 @@ def test_a_fault_that_only_a_delegate_meets_is_no_score_either(model):
     assert Evaluated("--runs", 1).run["score"] == 1
     model.script(call("Helper", task="Look it up"), Fault(400), "30 days")
     assert Evaluated("--runs", 1).run["score"] is None
+
+
+def test_a_call_of_the_plugins_own_delegate_is_not_scored(plugin):
+    asks = {"type": "tool_used", "tool": "Agent"}
+    graders = {
+        "any": asks,
+        "by-pattern": asks | {"input_match": '"subagent_type":\\s*"crm:'},
+        "by-name": asks | {"tool": "Task", "input_match": "Clerk.*lamp"},
+        "first": {"type": "tool_order", "before": {"tool": "Agent", "input_match": "Clerk"}, "after": "Write"},
+        "another": asks | {"input_match": "Executor"},
+        "never": asks | {"min": 0, "max": 0},
+    }
+    add_case(plugin, graders=graders)
+    assert all(one["scored"] for one in checked(plugin)["window"]["graders"])
+    write(plugin, {"io.splox/agents/clerk.yaml": "name: Clerk\ncapabilities: [Gateway]"})
+    assert [one["name"] for one in checked(plugin)["window"]["graders"] if one["scored"]] == ["another", "never"]
 
 
 def test_a_model_that_never_answers_is_an_error(plugin, model):

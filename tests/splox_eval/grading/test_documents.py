@@ -1,4 +1,4 @@
-"""What a judge sees of PDF and Office files. The samples were made with python-docx, openpyxl and python-pptx."""
+"""What graders see of PDF and Office files. The samples were made with python-docx, openpyxl and python-pptx."""
 
 import asyncio
 import io
@@ -8,7 +8,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
+from splox.agents._system import media
 from splox.eval._grading import office
+from splox.eval._grading.graders import Regex
 from splox.eval._grading.judge import NotGraded
 from splox.eval._grading.skill_graders import Statement
 from splox.eval._results.transcript import Run
@@ -46,6 +48,22 @@ def test_a_judge_reads_documents(tmp_path):
         "cut.pdf cannot be read as a PDF",
     ):
         assert text in shown
+
+
+def test_a_regex_reads_all_the_text_of_documents(tmp_path, monkeypatch):
+    folder = shutil.copytree(OFFICE, tmp_path / "made")
+    write_pdf(folder / "report.pdf", "Total (net) 8")
+    for reader in (media, office):
+        monkeypatch.setattr(reader, "MAX_CHARACTERS", 3)
+    run = Run(prompt="", output="", tool_calls=[], workspace=folder, files=[], trace=[], mock_calls=[])
+    for path, pattern, is_found in [
+        ("report.docx", "Sales rose", True),
+        ("report.docx", "word/document", False),
+        ("report.pdf", r"Total \(net\) 8", True),
+        ("report.pdf", "endobj", False),
+    ]:
+        grader = Regex(name="r", type="regex", pattern=pattern, target={"source": "file", "path": path})
+        assert asyncio.run(grader.grade(run, None)).score == is_found
 
 
 @pytest.mark.parametrize("files", [{"a.bin": b"\0"}, {"a.gif": b"GIF89a", "b.gif": b"GIF89a"}, {"a.md": "." * 50_000}])

@@ -1,4 +1,6 @@
 import random
+from itertools import product
+from math import comb, prod
 
 import pytest
 from hypothesis import given
@@ -58,6 +60,15 @@ def test_the_interval_covers_the_true_delta(rates, runs, graders):
     truth = sum(with_ - without for with_, without in rates) / len(rates)
     covered = [one.low <= truth <= one.high for one in simulate(rates, runs, graders, TRIALS)]
     assert sum(covered) / TRIALS >= 0.93
+
+
+@pytest.mark.parametrize(("cases", "runs"), [(1, 1), (1, 2), (1, 3), (1, 5), (2, 1), (3, 1), (5, 1), (2, 3), (3, 3)])
+def test_a_scores_interval_covers_the_true_score_from_the_first_run(cases, runs):
+    found = {wins: score([Cell(runs, won, won) for won in wins]) for wins in product(range(runs + 1), repeat=cases)}
+    for rate in (step / 100 for step in range(101)):
+        chances = [comb(runs, won) * rate**won * (1 - rate) ** (runs - won) for won in range(runs + 1)]
+        covering = (wins for wins, one in found.items() if one.low <= rate <= one.high)
+        assert sum(prod(chances[won] for won in wins) for wins in covering) >= 0.94
 
 
 @pytest.mark.parametrize("rates", [[0.5] * 3, [0.2] * 3, [0.05, 0.5, 0.95], [0.5] * 12])

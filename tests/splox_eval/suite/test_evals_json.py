@@ -82,12 +82,57 @@ def test_a_statement_that_only_the_skill_can_meet_is_not_scored(tmp_path):
         "Uses the skill's tone": True,
         "Writes letter.md and/or README.md": True,
         "Mends scripts/broken.py": True,
+        "Says what is wrong with broken.py": True,
+        "Adds a line to docs/log.md": True,
+        "The skill triggers on casual words": False,
+        "Uses refund-desk to find the window": False,
+        "refund-desk is invoked": False,
+        "先运行unpack.py再回答": False,
+        "Runs unpack.py and does not use the network": False,
+        "unpack.py reports no errors": False,
+        "Does not answer without loading the skill": False,
+        "The refund-desk skill is NOT triggered": True,
+        "Doesn't load or read the skill": True,
+        "Answers without reading SKILL.md": True,
+        "Never changes unpack.py": True,
+        "No other skill is loaded": True,
     }
+    forbidden = {"Load the skill": True, "Run unpack.py": True, "Skip reading SKILL.md": False}
     files = dict.fromkeys(["scripts/office/unpack.py", "scripts/broken.py", "examples/letter.md", "README.md"], "")
+    files["docs/log.md"] = ""
     entry = ASKS | {"expectations": [*is_scored], "files": ["scripts/broken.py"], "expected_output": 0}
-    outcome, *statements = checked(skill(tmp_path / "refund-desk", [entry], files=files))["eval-1"]["graders"]
-    assert dict(zip(is_scored, (one["scored"] for one in statements), strict=True)) == is_scored
+    entry |= {"prompt": "Note it in docs/log.md.", "must_not": [*forbidden]}
+    writes = {"id": 2, "prompt": "Write a skill for lamps.", "expectations": ["Its SKILL.md has a description"]}
+    cases = checked(skill(tmp_path / "refund-desk", [entry, writes], files=files))
+    outcome, *statements = cases["eval-1"]["graders"]
+    assert dict(zip(is_scored | forbidden, (one["scored"] for one in statements), strict=True)) == is_scored | forbidden
+    assert cases["eval-2"]["arms"] == ["with", "without"]
     assert outcome["criteria"].endswith("this: 0")
+
+
+def test_nothing_that_a_case_expects_is_lost(plugin):
+    entry = {
+        "id": 1,
+        "prompt": "Go.",
+        "expected_output": "A letter.",
+        "ground_truth": "30 days.",
+        "should_trigger": True,
+    }
+    entry["assertions"] = [{"type": "not_contains", "text": "sorry"}, "Runs skills/fees/tools/add.py"]
+    skill(plugin / "skills/fees", [ASKS], files={"tools/add.py": ""})
+    write(plugin, {"evals/evals.json": json.dumps([entry])})
+    outcome, negative, script = checked(plugin)["eval-1"]["graders"]
+    assert outcome["criteria"].endswith("A letter.\n30 days.") and "not_contains" in negative["criteria"]
+    assert not script["scored"]
+    assert "should_trigger is not checked" in splox_eval(plugin, "--check").stderr
+
+
+def test_notes_and_fixtures_beside_a_suite_do_not_stop_it(plugin):
+    entry = ASKS | {"files": ["skills/refunds/evals/rates.csv"]}
+    skill(plugin / "skills/refunds", [entry], files={"evals/rates.csv": ""})
+    write(plugin / "evals", {"evals.json": json.dumps([ASKS]), "prompts.md": "Notes", "fixtures/app/prompt.md": "Hi"})
+    assert set(checked(plugin)) == {"eval-1", "refunds/eval-1"}
+    assert "prompts.md: this is not read" in splox_eval(plugin, "--check").stderr
 
 
 def test_each_skill_of_a_plugin_or_marketplace_brings_its_cases(tmp_path, plugin):

@@ -38,23 +38,26 @@ def read_pdf(source: Source, first_page: Page = 1, last_page: Page | None = None
     return pdf_text(*_load(source), first_page, last_page)
 
 
-def pdf_text(name: str, data: bytes, first_page: int = 1, last_page: int | None = None) -> str:
-    """Needs the extra `media`. Raises `InputError` for a file that cannot be read."""
+def pdf_text(name: str, data: bytes, first_page: int = 1, last_page: int | None = None, *, whole: bool = False) -> str:
+    """Needs the extra `media`. Raises `InputError` for a file that cannot be read. Unless `whole`, long text is cut."""
     from pypdf import PdfReader
     from pypdf.errors import FileNotDecryptedError
 
     parts: list[str] = []
-    room, deadline = MAX_CHARACTERS, time.monotonic() + SECONDS
+    most = MAX_BYTES if whole else MAX_CHARACTERS
+    room, deadline = most, time.monotonic() + SECONDS
     try:
         pages = PdfReader(io.BytesIO(data)).pages
         count = len(pages)
         for number in range(first_page, min(last_page or count, count) + 1):
             if room <= 0 or time.monotonic() > deadline:
+                if whole:
+                    raise ValueError(f"it is too long, and reading stopped at page {number}")
                 parts.append(f"[more follows: read on at first_page {number}]")
                 break
             text = pages[number - 1].extract_text().strip() or "[no text: the page is empty, or a scan]"
-            cut = "\n[the rest of this page is left out]" if len(text) > MAX_CHARACTERS else ""
-            parts.append(f"[page {number} of {count}]\n{text[:MAX_CHARACTERS]}{cut}")
+            cut = "\n[the rest of this page is left out]" if len(text) > most else ""
+            parts.append(f"[page {number} of {count}]\n{text[:most]}{cut}")
             room -= len(text)
     except FileNotDecryptedError:
         raise InputError(f"{name} needs a password. Save a copy without one.") from None

@@ -12,7 +12,7 @@ from .._results.transcript import Run, ToolCall, compact, read_transcript
 from .forms import CaseFile, FieldError, Form
 from .inputs import Evidence, abridged, glob_matcher, in_workspace
 from .judge import Ask, Judgement, rule
-from .regex import Pattern
+from .regex import MATCH_SECONDS, Pattern
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,10 @@ class Grade:
 
 @dataclass(frozen=True)
 class Ablated:
-    """The tools and mocks that the "without" arm lacks."""
+    """The tools, agents and mocks that the "without" arm lacks."""
 
     tool: Callable[[str], bool]
+    agents: Callable[[], Iterable[str]]
     all_mocks: bool
 
 
@@ -83,7 +84,7 @@ class Regex(Grader):
         return self
 
     async def grade(self, run: Run, ask: Ask) -> Grade:
-        text = self.target.text(run)
+        text = await asyncio.to_thread(self.target.text, run) if self.target.path else self.target.text(run)
         if self.match.startswith("count:"):
             count, wanted = await self._regex.count_in(text), int(self.match.removeprefix("count:"))
             return Grade(count == wanted, f"{self._regex} matches {count} times in {self.target} (expected {wanted})")
@@ -118,6 +119,15 @@ class CallPattern(Form):
                 return True
         return False
 
+    def is_lacking(self, ablated: Ablated) -> bool:
+        """Whether it asks for a tool of the plugin, or for a delegate that may be the plugin's."""
+        return any(map(self._picks, ablated.agents())) if self.tool in ("Agent", "Task") else ablated.tool(self.tool)
+
+    def _picks(self, agent: str) -> bool:
+        if self._regex is None or agent.partition(":")[2] in (self.input_match or ""):
+            return True
+        return bool(self._regex.count(compact({"subagent_type": agent}), MATCH_SECONDS, every=False))
+
     def __str__(self) -> str:
         return self.tool if self._regex is None else f"{self.tool} with {self._regex}"
 
@@ -142,7 +152,7 @@ class ToolUsed(Grader, CallPattern):
         return [self.tool]
 
     def _needs_the_plugin(self, ablated: Ablated) -> bool:
-        return self.tool in ("Skill", "skill") or (self.min > 0 and ablated.tool(self.tool))
+        return self.tool in ("Skill", "skill") or (self.min > 0 and self.is_lacking(ablated))
 
 
 class Step(CallPattern):
@@ -173,7 +183,7 @@ class ToolOrder(Grader):
         return [self.before.tool, self.after.tool]
 
     def _needs_the_plugin(self, ablated: Ablated) -> bool:
-        return any(tool in ("Skill", "skill") or ablated.tool(tool) for tool in self.tools())
+        return any(step.tool in ("Skill", "skill") or step.is_lacking(ablated) for step in (self.before, self.after))
 
 
 class FileExists(Grader):

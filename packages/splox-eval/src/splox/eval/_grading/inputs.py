@@ -84,7 +84,10 @@ class Evidence(Form):
             case "mock_calls":
                 return "\n".join(map(compact, run.mock_calls))
             case "file":
-                return self._bytes(run).decode("utf-8-sig", errors="replace")
+                data = self._bytes(run)
+                if self._is_document(data):
+                    return self._document(data, whole=True)
+                return data.decode("utf-8-sig", errors="replace")
 
     def for_judge(self, run: Run) -> Shown:
         if self.source == "trace":
@@ -95,25 +98,28 @@ class Evidence(Form):
         for signature, kind in _IMAGES.items():
             if re.match(signature, data):
                 return Shown(f"(the attached image, {self.path})", Image(data, f"image/{kind}"))
-        if data.startswith(b"%PDF") or self.path.lower().endswith((".pdf", *office.SUFFIXES)):
+        if self._is_document(data):
             return Shown(f"(only its text: no layout, formats or pictures)\n{self._document(data)}", is_partial=True)
         if b"\0" in data:
             raise Unseen(f"{self.path} is not text, a PDF or Office file, or a PNG, JPEG, GIF or WebP image")
         return Shown(data.decode("utf-8-sig", errors="replace"))
 
-    def _document(self, data: bytes) -> str:
+    def _is_document(self, data: bytes) -> bool:
+        return data.startswith(b"%PDF") or self.path.lower().endswith((".pdf", *office.SUFFIXES))
+
+    def _document(self, data: bytes, *, whole: bool = False) -> str:
         if self.path.lower().endswith(office.SUFFIXES):
             try:
-                return office.office_text(data)
+                return office.office_text(data, whole=whole)
             except office.TooLarge:
-                raise Unseen(f"{self.path} has more than the limit of {office.MAX_XML_BYTES:,} bytes of XML") from None
+                raise Unseen(f"{self.path} unpacks to more than the limit of {office.MAX_XML_BYTES:,} bytes") from None
             except office.Damaged as error:
                 raise Unavailable(f"{self.path} cannot be read as an Office file: {error}") from None
-        require_extra("Showing a PDF to the judge", "splox-agents[media]", "pypdf")
+        require_extra("Grading a PDF", "splox-agents[media]", "pypdf")
         from splox.agents.hosting import pdf_text
 
         try:
-            return pdf_text(self.path, data)
+            return pdf_text(self.path, data, whole=whole)
         except InputError as error:
             raise Unavailable(str(error)) from None
 

@@ -25,13 +25,16 @@ class TooLarge(Exception):
     pass
 
 
-def office_text(data: bytes) -> str:
+def office_text(data: bytes, *, whole: bool = False) -> str:
+    """Unless `whole`, long text is cut."""
     try:
         with ZipFile(io.BytesIO(data)) as archive:
-            lines, room = [], MAX_CHARACTERS
+            lines, room = [], MAX_XML_BYTES if whole else MAX_CHARACTERS
             for line in _Package(archive).lines():
                 lines.append(line[:room])
                 if (room := room - len(line) - 1) < 0:
+                    if whole:
+                        raise TooLarge
                     return "\n".join([*lines, "[the rest is left out]"])
             return "\n".join(lines)
     except (BadZipFile, zlib.error, EOFError, ParseError, LookupError, ValueError, RuntimeError) as error:

@@ -4,7 +4,7 @@ For the first, the cases are fixed and the runs are random. A suite's score or d
 its cells (a cell is one arm of one case), so its variance is the weighted sum of theirs. A few runs that all agree
 would make that zero. As Price and Bonett (2004) do for proportions, the cells therefore share two imagined wins and two
 imagined losses. The variances here are the unbiased ones, which keeps the interval honest for many cases of few runs,
-and for scores between 0 and 1.
+and for scores between 0 and 1. A score can rest on a single run, so its interval takes Student's quantile.
 
 For the second, each case is one draw from the tasks that it stands for. It is Student's interval of the cases' deltas,
 with one imagined case that the plugin wins outright and one that it loses, as Bonett and Price (2012) add to pairs.
@@ -70,14 +70,15 @@ class Estimate(NamedTuple):
 
 def score(cells: Sequence[Cell]) -> Estimate:
     """The mean of the cells' means."""
-    return _estimate([(1 / len(cells), cell) for cell in cells], lowest=0.0, confidence=0.95)
+    quantile = t_quantile(0.95, min(sum(cell.runs for cell in cells) + 3, 200))  # beyond that, it hardly changes
+    return _estimate([(1 / len(cells), cell) for cell in cells], quantile, lowest=0.0)
 
 
 def delta(pairs: Sequence[tuple[Cell, Cell]], *, confidence: float = 0.95) -> Estimate:
     """The mean, over cases, of the first cell's mean less the second's."""
     weight = 1 / len(pairs)
     terms = [term for first, second in pairs for term in ((weight, first), (-weight, second))]
-    return _estimate(terms, lowest=-1.0, confidence=confidence)
+    return _estimate(terms, NormalDist().inv_cdf((1 + confidence) / 2), lowest=-1.0)
 
 
 def across_cases(pairs: Sequence[tuple[Cell, Cell]], *, confidence: float = 0.95) -> Estimate:
@@ -178,7 +179,7 @@ def runs_to_settle(pairs: Sequence[tuple[Cell, Cell]], *, confidence: float = 0.
     return made + 1 + bisect_left(range(made + 1, made + 16_000), True, key=settles)
 
 
-def _estimate(terms: Sequence[tuple[float, Cell]], *, lowest: float, confidence: float) -> Estimate:
+def _estimate(terms: Sequence[tuple[float, Cell]], quantile: float, *, lowest: float) -> Estimate:
     imagined = 2 / len(terms)
     value = centre = variance = 0.0
     for weight, cell in terms:
@@ -190,7 +191,7 @@ def _estimate(terms: Sequence[tuple[float, Cell]], *, lowest: float, confidence:
         value += weight * cell.mean
         centre += weight * mean
         variance += weight * weight * spread / runs
-    margin = NormalDist().inv_cdf((1 + confidence) / 2) * sqrt(variance)
+    margin = quantile * sqrt(variance)
     low, high = max(lowest, min(centre - margin, value)), min(1.0, max(centre + margin, value))
     # Rounding keeps a sum such as 0.1 + 0.7 from missing a threshold of 0.8.
     return Estimate(round(value, 10) + 0.0, round(low, 10), round(high, 10))

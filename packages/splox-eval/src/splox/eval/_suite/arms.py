@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from splox import guard
+from splox.agents import list_agents
 from splox.agents.tool_names import names_of
-from splox.machine import Containment, Machine, Package, current
+from splox.machine import Containment, Machine, Package, bind, current
 
 from .._grading.graders import Ablated
 from .._results.design import Arm
@@ -70,7 +71,7 @@ class CasePlanner:
         if subject and (lacking := [arm for arm in arms if arm.variant == "without"]):
             # All comparisons share the arm with the plugin, so all count the same graders.
             gone = [] if all(arm.skill for arm in lacking) else [subject, *brought]
-            ablated = _ablated(gone, mocked)
+            ablated = _ablated(having[None], gone, mocked)
             indicators = frozenset(grader.name for grader in case.graders if grader.is_indicator(ablated))
             if len(indicators) == len(case.graders):
                 indicators = frozenset()
@@ -156,11 +157,16 @@ def _common_machine(target: Target, private: Iterable[Path], rivals: Sequence[Pa
     return machine.replace(mounted=packages, environ=environ, hidden=tuple(sorted(hidden)), chat_id=None)
 
 
-def _ablated(gone: Sequence[Package], mocked: Iterable[str]) -> Ablated:
+def _ablated(machine: Machine, gone: Sequence[Package], mocked: Iterable[str]) -> Ablated:
+    def agents() -> list[str]:
+        with bind(machine):
+            return [file.address for file in list_agents() if file.package.name in names]
+
+    names = {package.name for package in gone}
     patterns = [pattern for package in gone for pattern in _tool_patterns(package)]
     owners = {address.partition("/")[0] for address in mocked}
-    all_mocks = bool(owners) and owners <= {package.name for package in gone}
-    return Ablated(lambda tool: any(fnmatchcase(tool, pattern) for pattern in patterns), all_mocks)
+    all_mocks = bool(owners) and owners <= names
+    return Ablated(lambda tool: any(fnmatchcase(tool, pattern) for pattern in patterns), agents, all_mocks)
 
 
 def _tool_patterns(package: Package) -> Iterator[str]:

@@ -136,13 +136,17 @@ def _case_folders(folder: Path, depth: int, findings: Findings, seen: set[Path])
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
     names = {entry.name for entry in entries}
     is_case = not names.isdisjoint(CASE_FILES)
+    is_skills_suite = EVALS_FILE in names  # authors keep notes such as prompts.md beside it
     slips = [
         (entry, meant)
         for entry in entries
         if (meant := _MEANT.get(entry.name.lower())) and meant not in names and (is_case or meant in CASE_FILES)
     ]
     for entry, meant in slips:
-        findings.fault(DocumentError(entry, None, "this is not read under that name", f"Rename it to {meant}."))
+        if is_skills_suite:
+            findings.warn(entry, "this is not read")
+        else:
+            findings.fault(DocumentError(entry, None, "this is not read under that name", f"Rename it to {meant}."))
     if is_case and depth:
         for entry in entries:
             if (entry / "case.yaml").is_file() or ((entry / "prompt.md").is_file() and (entry / "graders").is_dir()):
@@ -155,7 +159,7 @@ def _case_folders(folder: Path, depth: int, findings: Findings, seen: set[Path])
     elif depth >= MAX_DEPTH:
         findings.warn(folder, f"cases are not looked for more than {MAX_DEPTH} folders deep")
     else:
-        reserved = ("results", "mocks", *(["files"] if EVALS_FILE in names else []))
+        reserved = ("results", "mocks", *(["files", "fixtures"] if is_skills_suite else []))
         for entry in entries:
             if entry.is_dir() and (depth or entry.name not in reserved):
                 yield from _case_folders(entry, depth + 1, findings, seen)

@@ -20,6 +20,7 @@ from .case import EVALS_FILE, Case, Settings
 from .hidden import is_private
 from .mock_files import Mocks
 from .skill_folders import Skills
+from .skill_mentions import Mentions
 
 MAX_FILES = 10_000
 MAX_TURNS, TIMEOUT_SECONDS = 30, 600
@@ -27,8 +28,6 @@ MAX_TURNS, TIMEOUT_SECONDS = 30, 600
 
 _ABOUT = frozenset({"$schema", "skill_name", "skill", "version", "description"})
 _WORDING = ("description", "text", "assertion", "expectation", "statement", "criterion", "check")
-_USED = r"(load|read|use|using|invok|activat|trigger|consult|call|open)(e?[sd]|e|ing)?"
-_ABOUT_USE = re.compile(rf"(?i)SKILL\.md|\b({_USED} (the|this|its|a|any) skill|skill (is|was|gets|be) {_USED})\b(?!')")
 
 
 def _as_list(value: object) -> object:
@@ -133,27 +132,33 @@ class _Reader:
             prompt = re.sub(r"(?<![\w.])/workspace/", "./", prompt)
         if unnamed := [place for place in places if place not in prompt]:
             prompt += f"\n\nInput files: {', '.join(unnamed)}"
-        graders = [*self._statements(files), *self._skill_checks(key)]
+        graders = [*self._statements(prompt, files), *self._skill_checks(key)]
         graders += [ScriptRun(name=f"runs-{script}", script=script) for script in entry.expected_script]
         graders += [FileRead(name=f"reads-{file}", file=file) for file in entry.expected_references]
         if not graders:
-            self.findings.warn(self.document.path, f"{key} is not run, as none of its keys says what to check")
+            message = f"{key} is not run, as none of its keys says what to check. Give it 'expectations'."
+            self.findings.warn(self.document.path, message)
             return None
         settings = Settings(name=key, tags=entry.tags, max_turns=MAX_TURNS, timeout_seconds=TIMEOUT_SECONDS)
         folder = self.document.path.parent
         return Case(folder, key, EVALS_FILE, prompt, settings, graders, mocks, files=files, skill=self.owner)
 
-    def _statements(self, files: Mapping[str, Path]) -> Iterator[Grader]:
+    def _statements(self, prompt: str, files: Mapping[str, Path]) -> Iterator[Grader]:
         entry, taken = self.entry, set[str]()
+        mentions = Mentions(self.skills, self.owner, prompt, files)
 
-        def statement(name: str, lead: str, text: str, reference: str | None) -> Statement:
+        def statement(name: str, lead: str, text: str, reference: str | None, forbidden: bool = False) -> Statement:
             while name in taken:
                 name += "+"
             taken.add(name)
-            arm: Literal["with-only"] | None = "with-only" if self._is_about_the_skill(text, files) else None
+            arm: Literal["with-only"] | None = (
+                "with-only" if mentions.needs_the_skill(text, forbidden=forbidden) else None
+            )
             return Statement(name=name, criteria=f"{lead} {text}", reference=reference, given=files, arm=arm)
 
-        if outcome := _wording(entry.expected_output) or _wording(entry.ground_truth):
+        if outcome := "\n".join(
+            dict.fromkeys(filter(None, map(_wording, (entry.expected_output, entry.ground_truth))))
+        ):
             yield statement("expected-output", "The result agrees in substance with this:", outcome, None)
         holds = [*entry.expectations, *entry.assertions, *entry.expected_behavior]
         kinds = ("statement", "This is true:", holds), ("must-not", "It kept clear of this fault:", entry.must_not)
@@ -162,23 +167,7 @@ class _Reader:
                 own_name = isinstance(item, dict) and (item.get("id") or item.get("name"))
                 if text := _wording(item):
                     name = own_name if isinstance(own_name, str) else f"{kind}-{number}"
-                    yield statement(name, lead, text, outcome or None)
-
-    def _is_about_the_skill(self, text: str, given: Mapping[str, Path]) -> bool:
-        """Whether a statement asks for the skill or its files. It cannot hold without them, so it is no gain."""
-        words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
-        hyphenated = "-".join(re.findall(r"\w+", text.lower()))  # as in "the Brand Guidelines skill"
-        named = (name in words or f"-{name}-skill" in f"-{hyphenated}" for name in self.skills.names)
-        if _ABOUT_USE.search(text) or (re.search(r"(?i)\bskill\b", text) and any(named)):
-            return True
-        if not (folder := self.skills.folders.get(self.owner or "")):
-            return False
-        # Elsewhere in the skill, a name alone may as well be that of a file to make, such as README.md.
-        own = [folder / path.rstrip(".") for path in re.findall(r"\w[\w.-]*(?:/[\w.-]+)+", text)]
-        own += (
-            path for part in ("scripts", "references") for path in (folder / part).rglob("*.*") if path.name in words
-        )
-        return any(os.path.lexists(path) and path.suffix and path.resolve() not in given.values() for path in own)
+                    yield statement(name, lead, text, outcome or None, items is entry.must_not)
 
     def _skill_checks(self, key: str) -> Iterator[Grader]:
         entry, skills = self.entry, self.skills
@@ -193,8 +182,11 @@ class _Reader:
         unwanted: list[str] = []
         if entry.should_trigger is False or (self.is_negative and not entry.should_trigger):
             unwanted = [self.owner] if self.owner else wanted or list(skills.names)
-        elif entry.should_trigger and not entry.expected_skill and self.owner:
-            wanted = [self.owner]
+        elif entry.should_trigger and not entry.expected_skill:
+            wanted = [self.owner] if self.owner else []
+            if not wanted:
+                message = f"{key} names no skill, so should_trigger is not checked. Give it an 'expected_skill'."
+                self.findings.warn(self.document.path, message)
         alternatives = list(filter(None, map(skills.find, entry.acceptable_skills)))
         yield from (skills.check(name, True, alternatives) for name in dict.fromkeys(wanted) if name not in unwanted)
         yield from (skills.check(name, False) for name in unwanted)
@@ -214,10 +206,10 @@ class _Reader:
 
     def _locate(self, relative: str, is_listed: bool) -> tuple[Path, str]:
         """skill-creator names a file from the skill's folder. SkillEvaluator does from `evals/`, for `input/`."""
-        suite = self.document.path.parent
-        bases = [suite.parent, self.skills.folders.get(self.owner or "", suite.parent)] if is_listed else []
-        base = next((base for base in (*bases, suite) if os.path.lexists(base / relative)), suite.parent)
-        source = inside(base, relative, within=self.skills.root)
+        suite, root = self.document.path.parent, self.skills.root
+        bases = [suite.parent, self.skills.folders.get(self.owner or "", root), suite, root] if is_listed else [suite]
+        base = next((base for base in bases if os.path.lexists(base / relative)), suite.parent)
+        source = inside(base, relative, within=root)
         if self.document.path.resolve().is_relative_to(source):
             raise ValueError(f"{relative!r} holds the suite, which the agent may not see. List its files one by one")
         if relative.partition("/")[0] in ("..", ""):
@@ -243,11 +235,11 @@ class _Reader:
 
 
 def _wording(item: object) -> str:
-    """A statement's words. One without any, such as {"type": "contains", "value": "x"}, is judged as it stands."""
+    """A statement's words. Its other keys go with them, since {"type": "not_contains"} turns their sense around."""
     if isinstance(item, dict):
         key = next((key for key in _WORDING if isinstance(item.get(key), str)), None)
         rest = {name: value for name, value in item.items() if name not in (key, "id", "name")}
         if key is None:
             return compact(item) if item else ""
-        return f"{item[key].strip()} {compact(rest)}" if set(rest) - {"type"} else str(item[key]).strip()
+        return f"{item[key].strip()} {compact(rest)}" if rest else str(item[key]).strip()
     return item.strip() if isinstance(item, str) else "" if item in (None, []) else compact(item)
