@@ -1,9 +1,11 @@
 """Finding, checking and loading agent files."""
 
 import importlib
+import importlib.metadata
 import inspect
 import json
 import re
+import tomllib
 from contextlib import suppress
 
 import jsonschema
@@ -22,6 +24,7 @@ from splox.agents._spec.validate import Entry, check_arguments
 from splox.machine import InputError, current
 from tests.splox_agents.agents import agent_text, run, write_agent, write_file
 from tests.splox_agents.agents import splox as command
+from tests.support.corpus import REPOSITORY
 from tests.support.model import call
 from tests.support.tree import write_package
 
@@ -336,3 +339,9 @@ class Bell(AbstractCapability):
     model.script("Done.")
     run()
     assert list(model.requests[0].tools) == ["door_ring"]
+
+
+def test_users_get_the_pydantic_ai_whose_private_names_these_tests_ran_with():
+    project = tomllib.loads((REPOSITORY / "packages/splox-agents/pyproject.toml").read_text())["project"]
+    (declared,) = [need for need in project["dependencies"] if need.startswith("pydantic-ai-slim")]
+    assert declared.endswith(f"=={importlib.metadata.version('pydantic-ai-slim')}")
