@@ -48,6 +48,8 @@ class AsyncMemoryAPI:
     ) -> list[MemoryEntry]:
         """Find the entries with one of `keys`, all `tags` and every word of `query`, best score first."""
         selection = await self._selection(keys, tags, tier)
+        if keys is not None and not selection["keys"]:  # to the host, an empty list means any key
+            return []
         request = memory.MemoryRetrieveRequest(**selection, query=query, limit=limit, min_score=min_score)
         return list((await self._client.rpc(request, timeout)).entries)
 
@@ -58,9 +60,14 @@ class AsyncMemoryAPI:
         tier: Tier | None = None,
         timeout: float = 300,
     ) -> int:
-        """Delete the entries with one of `keys`, all `tags` and the `tier`, and return their number."""
-        request = memory.MemoryForgetRequest(**await self._selection(keys, tags, tier))
-        return int((await self._client.rpc(request, timeout)).deleted)
+        """Delete the entries with one of `keys`, all `tags` and the `tier`, and return their number.
+
+        An empty list, as from a search that found nothing, deletes nothing. To empty a tier, give only `tier`.
+        """
+        selection = await self._selection(keys, tags, tier)
+        if not selection["keys"] and (keys is not None or (tags is not None and not selection["tags"])):
+            return 0
+        return int((await self._client.rpc(memory.MemoryForgetRequest(**selection), timeout)).deleted)
 
     async def remember(
         self,
