@@ -14,6 +14,7 @@ SAMPLES = Path(__file__).with_name("samples")
 CHILD_ENV = {"PYTHONPATH": str(ROOT)}
 CAPABILITIES = ["env", "tools", "skill", "memory", "probe"]
 _TYPES = {"Counter": "env", "AsyncCounter": "env", "Wall": "env", "Calculator": "tools", "Greeter": "skill"}
+_TYPES |= {"Maze": "env", "Echo": "tools", "Waver": "skill"}
 MEMORY = {"name": "memory", "type": "memory", "cls": "a2e.MemoryPlugin"}
 
 

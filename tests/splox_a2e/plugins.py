@@ -69,6 +69,19 @@ class Wall(Counter):
         return self.BUMP
 
 
+class Maze(EnvPlugin):
+    """Its attributes are what plain JSON would change."""
+
+    def on_reset(self, seed, options):
+        self.visits, self.place, self.last = {(0, 0): 0}, (0, 0), None
+        return {}
+
+    def on_step(self, episode_id, action):
+        self.visits[self.place] += 1
+        before, self.last = self.last and self.last.action_type, action
+        return EnvObservation(state={"visits": self.visits[self.place], "before": before})
+
+
 class Do(A2EMessage):
     type: str = "probe/do/req"
     what: str
@@ -233,3 +246,16 @@ class Greeter(SkillPlugin):
 
     def call_skill(self, name, arguments):
         return f"Hello, {arguments['who']}."
+
+
+class Echo(ToolPlugin):
+    def list_tools(self):
+        return [ToolDefinition(name=name, description="Echo.") for name in ("echo", "divide")]
+
+    def call_tool(self, name, arguments):
+        return arguments
+
+
+class Waver(Greeter):
+    def list_skills(self):
+        return [skill.model_copy(update={"name": "wave"}) for skill in super().list_skills()]

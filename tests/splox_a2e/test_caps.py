@@ -56,7 +56,8 @@ def test_episodes_and_environments_are_kept_apart(api):
     assert env.step(third, inc(4)).obs.state.count == 4
     assert (env.is_done(first), env.is_done(second)) == (False, True)
     assert (env.observe(first).step_num, env.render(first), env.plan(first)) == (2, {"count": 3}, [])
-    assert [(item["seed"], item["total_reward"]) for item in env.episodes()] == [(7, 2.0), (7, 1.0)]
+    assert [(item["seed"], item["total_reward"]) for item in env.episodes()] == [(7, 2.0), (7, 1.0), (7, 1.0)]
+    assert len(env.episodes(limit=2)) == 2
     assert env.space("other").action_space == {"type": "object"}
 
     assert env.close(first).closed
@@ -142,6 +143,8 @@ def test_memory(api, monkeypatch):
     assert [entry.content for entry in memory.retrieve(query="ZÜRICH")] == ["Fly to Zürich", "Zürich"]
     assert len(memory.retrieve(tags=["travel"], min_score=0.9)) == len(memory.retrieve(limit=1)) == 1
     assert error_of(memory.forget).code == "invalid_message"
+    assert memory.forget([], tier="working") == memory.forget([], ["travel"]) == memory.forget([]) == 0
+    assert (memory.forget(tags=[], tier="working"), memory.retrieve([])) == (0, [])
     assert memory.forget(tags=["travel"], tier="working") == 1
 
     assert memory.recall("code") == 1234

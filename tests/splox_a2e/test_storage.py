@@ -2,7 +2,9 @@ import shutil
 import sqlite3
 import subprocess
 import threading
+from collections import Counter, OrderedDict, defaultdict, namedtuple
 from contextlib import closing
+from http import HTTPMethod, HTTPStatus
 
 import pytest
 from hypothesis import given
@@ -42,9 +44,36 @@ def test_a_missing_key_and_a_failed_save(store):
         with pytest.raises(kind):
             store.load("nothing")
     store.save("counter:1", [1])
-    with pytest.raises(SnapshotError, match="The state of counter is not JSON"):
-        store.save("counter:1", [2, object()])
+    for value in (object(), defaultdict(int), namedtuple("Point", "x")(1), HTTPStatus.OK, HTTPMethod.GET):
+        with pytest.raises(SnapshotError, match=f"of counter cannot be saved: .* of type {type(value).__name__}"):
+            store.save("counter:1", [2, value])
+    (circle := []).append(circle)
+    with pytest.raises(SnapshotError, match="it holds itself"):
+        store.save("counter:1", circle)
     assert store.load("counter:1") == [1]
+
+
+def test_a_value_is_loaded_as_it_was_saved(store):
+    room = {"doors": [(0, 1)]}
+    state = {
+        "keys": {1: "int", "1": "text", None: 0, 2.5: 0, (3, (4,)): {False: room}},
+        "kinds": [{1}, frozenset([(2,)]), (), Counter("aab"), OrderedDict(a=[]), float("inf")],
+        "lookalike": {"$a2e": ["tuple", [1]]},
+        "here": room,
+    }
+    store.save("key", state)
+    loaded = store.load("key")
+    assert repr(loaded) == repr(state)
+    assert loaded["here"] is loaded["keys"][3, (4,)][False]
+
+
+def test_an_episode_goes_on_from_a_snapshot_as_it_would_have_without_one(host, connect):
+    server = host(plugin("Maze"), snapshot_store=SQLITE)
+    client = connect(server)
+    episode = EnvAPI(client).reset("maze").episode_id
+    EnvAPI(client).step(episode, INC)
+    obs = EnvAPI(connect(server, session_id=client.session_id)).step(episode, INC).obs
+    assert obs.state == {"visits": 2, "before": "inc"}
 
 
 def test_a_child_host_that_is_killed_in_a_step_goes_on_from_the_one_before(host, connect):
@@ -153,13 +182,13 @@ def test_format_1_opens(host, connect, tmp_path, config):
 
 def test_a_newer_format_and_a_damaged_file_are_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "new.db")) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(SnapshotError, match="has format 2"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(SnapshotError, match="has format 3"):
         SQLiteSnapshotStore(tmp_path / "new.db")
     store = FileSnapshotStore(tmp_path / "files")
     store.save("key", 1)
     (file,) = (tmp_path / "files").iterdir()
-    for text, told in [('{"format": 2}', "has format 2"), ('{"form', "is damaged")]:
+    for text, told in [('{"format": 3}', "has format 3"), ('{"form', "is damaged")]:
         file.write_text(text)
         with pytest.raises(SnapshotError, match=told):
             store.load("key")

@@ -60,6 +60,17 @@ async def test_every_capability_as_mcp_tools(host):
 
 
 @pytest.mark.anyio
+async def test_the_tools_and_skills_of_several_plugins_are_all_offered(host):
+    async with Client(mcp_server(host(*map(plugin, ["Calculator", "Echo", "Greeter", "Waver"])))) as client:
+        tools = {tool.name: tool.description for tool in (await client.list_tools()).tools}
+        assert list(tools) == ["list_skills", "call_skill", "divide", "step", "echo"]
+        assert tools["divide"] != "Echo."
+        assert (await client.call_tool("echo", {"a": 1})).structured_content == {"a": 1}
+        skills = json.loads((await client.call_tool("list_skills", {})).content[0].text)
+        assert [skill["name"] for skill in skills] == ["greet", "wave"]
+
+
+@pytest.mark.anyio
 async def test_calls_that_are_sent_together_are_made_in_order(host):
     calls = [("reset", {}), ("step", {"action": {"action_type": "inc"}}), ("observe", {})]
     async with Client(mcp_server(host(plugin("Counter")))) as client:

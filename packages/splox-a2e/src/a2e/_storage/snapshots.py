@@ -13,17 +13,22 @@ from pathlib import Path
 from typing import Any
 
 from a2e._errors import SnapshotError, SnapshotNotFoundError
+from a2e._storage.values import pack, unpack
 
-FORMAT = 1
+FORMAT = 2  # 1 was plain JSON, which 2 reads as it is
 _BUSY_SECONDS = 30
 
 
 class SnapshotStore(ABC):
-    """A store of JSON values by key. Saves are atomic, and threads may share a store."""
+    """A store of values by key. Saves are atomic, and threads may share a store.
+
+    A value is made of JSON's types, tuples, sets, Counters, OrderedDicts, EnvStates and EnvActions, with keys of any of
+    these types. It is loaded as it was saved.
+    """
 
     @abstractmethod
     def save(self, key: str, state: Any) -> None:
-        """Replace the value of `key`. Raises SnapshotError if `state` is not JSON."""
+        """Replace the value of `key`. Raises SnapshotError if `state` holds any other type."""
 
     @abstractmethod
     def load(self, key: str) -> Any:
@@ -45,7 +50,7 @@ class FileSnapshotStore(SnapshotStore):
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def save(self, key: str, state: Any) -> None:
-        text = _dumps(key, {"format": FORMAT, "key": key, "state": state})
+        text = f'{{"format":{FORMAT},"key":{json.dumps(key)},"state":{_dumps(key, state)}}}'
         descriptor, name = tempfile.mkstemp(dir=self._root, suffix=".tmp")
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:
@@ -60,10 +65,10 @@ class FileSnapshotStore(SnapshotStore):
         try:
             saved = json.loads(path.read_bytes())
             _check_format(path, saved["format"])
-            return saved["state"]
+            return unpack(saved["state"], [])
         except FileNotFoundError:
             raise SnapshotNotFoundError(key) from None
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, LookupError, TypeError):
             raise SnapshotError(f"{path} is damaged. Delete it to start without it.") from None
 
     def delete(self, key: str) -> None:
@@ -101,7 +106,7 @@ class SQLiteSnapshotStore(SnapshotStore):
 
     def load(self, key: str) -> Any:
         if rows := self._execute("SELECT state FROM snapshots WHERE key = ?", key):
-            return json.loads(rows[0][0])
+            return unpack(json.loads(rows[0][0]), [])
         raise SnapshotNotFoundError(key)
 
     def delete(self, key: str) -> None:
@@ -130,9 +135,13 @@ class SQLiteSnapshotStore(SnapshotStore):
 
 def _dumps(key: str, state: Any) -> str:
     try:
-        return json.dumps(state, separators=(",", ":"))
-    except (TypeError, ValueError) as error:
-        raise SnapshotError(f"The state of {key.partition(':')[0]} is not JSON: {error}") from None
+        return json.dumps(pack(state, {}), separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = "it holds itself, or is nested too deeply" if isinstance(error, RecursionError) else error
+        raise SnapshotError(
+            f"The state of {key.partition(':')[0]} cannot be saved: {cause}. "
+            "Turn it into plain data in on_save or save_state."
+        ) from None
 
 
 def _check_format(path: Path, found: int) -> None:

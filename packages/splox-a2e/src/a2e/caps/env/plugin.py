@@ -61,7 +61,7 @@ class EnvPlugin(A2EPlugin):
         return []
 
     def on_save(self, attributes: dict[str, Any]) -> Any:
-        """Return the episode's state as JSON. Override it if the episode's `attributes` are not JSON."""
+        """Return the episode's state. Override it if `attributes` holds a type that a SnapshotStore does not."""
         return attributes
 
     def on_restore(self, saved: Any) -> Awaitable[None] | None:
@@ -107,9 +107,7 @@ class EnvPlugin(A2EPlugin):
             own = {name: value for name, value in vars(instance).items() if shared.get(name, self) is not value}
             episode = own.pop("_episode")
             saved = self.host_instance.resolve(instance.on_save(own))
-            states = [name for name, value in own.items() if isinstance(value, EnvState)]
-            obs = episode.obs.model_dump(mode="json")
-            episodes.append({**vars(episode), "obs": obs, "saved": saved, "states": states})
+            episodes.append({**vars(episode), "obs": episode.obs.model_dump(mode="json"), "saved": saved})
         store.save(f"{self.name}:{key}", {"episodes": episodes})
 
     def restore_state(self, store: SnapshotStore, key: str, session_id: str) -> None:
@@ -119,8 +117,6 @@ class EnvPlugin(A2EPlugin):
             obs = EnvObservation.model_validate(saved["obs"])
             instance = self._fork(_Episode(obs, saved["seed"], saved["total_reward"]))
             self.host_instance.resolve(instance.on_restore(saved["saved"]))
-            for name in vars(instance).keys() & saved.get("states", ()):  # JSON has made plain dicts of them
-                setattr(instance, name, EnvState(getattr(instance, name)))
             self._episodes[obs.episode_id] = instance
 
     def _is_named(self, name: str) -> bool:

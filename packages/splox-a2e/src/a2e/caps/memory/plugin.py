@@ -99,7 +99,8 @@ class MemoryPlugin(A2EPlugin):
     def save_state(self, store: SnapshotStore, key: str, session_id: str) -> None:
         """Save the memories that are kept in the process. A subclass that keeps them elsewhere saves its own."""
         own = {id: memory for id, memory in self.memories.items() if isinstance(memory, _Entries)}
-        store.save(f"{self.name}:{key}", {"memories": {id: list(map(vars, own[id].values())) for id in own}})
+        saved = {id: [vars(entry) | {"tier": str(entry.tier)} for entry in own[id].values()] for id in own}
+        store.save(f"{self.name}:{key}", {"memories": saved})
 
     def restore_state(self, store: SnapshotStore, key: str, session_id: str) -> None:
         others = {id: memory for id, memory in self.memories.items() if not isinstance(memory, _Entries)}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,6 +14,9 @@ from a2e._errors import PluginError, SnapshotNotFoundError, as_message, explain
 from a2e._storage.snapshots import SnapshotStore
 from a2e._wire import REQUESTS, capability_name, encode
 from a2e.caps.base.protocol import A2EError, A2EEvent, A2EMessage
+from a2e.caps.env.protocol import EnvExpListResponse
+from a2e.caps.skills.protocol import SkillDiscoverResponse
+from a2e.caps.tools.protocol import ToolListResponse
 from a2e.core.plugins.interface import A2EPlugin
 from a2e.core.server._host.state import HostState
 from a2e.core.server._session.runner import Job, Runner
@@ -24,6 +28,13 @@ _request: ContextVar[Job | None] = ContextVar("request", default=None)
 
 _READ_ONLY = {f"env/{verb}/req" for verb in ("observe", "space", "render", "exp/list")}
 _READ_ONLY |= {"tool/list/req", "skill/discover/req", "memory/retrieve/req"}
+
+# Replies that every plugin adds to: the field that holds the list, and what tells its items apart.
+_LISTS: dict[type, tuple[str, Callable[[Any], Any]]] = {
+    ToolListResponse: ("tools", attrgetter("name")),
+    SkillDiscoverResponse: ("skills", attrgetter("name")),
+    EnvExpListResponse: ("episodes", id),
+}
 
 # The error when no plugin answers: its code, the request's field that holds the unknown name, and its message.
 _UNCLAIMED = {
@@ -115,7 +126,7 @@ class Dispatcher:
     def dispatch(self, job: Job) -> BaseModel:
         """Run every plugin on the route. The first result that is not None, a reply or an error, is the answer."""
         fields = job.fields
-        answer = None
+        answer: BaseModel | None = None
         for plugin, cls in self._routes.get(fields["type"]) or self._refuse(fields["type"]):
             try:
                 request = cls.__pydantic_validator__.validate_python(fields)
@@ -141,8 +152,7 @@ class Dispatcher:
                 plugin.audit_handle(request, reply, job.id, job.started)
             except Exception as error:
                 self._host.logger.warning("audit_handle of %s failed: %s", plugin.name, error)
-            if answer is None:
-                answer = reply
+            answer = reply if answer is None else _joined(answer, reply, getattr(request, "limit", None))
         return answer if answer is not None else self._unclaimed(fields)
 
     def _save(self, plugin: A2EPlugin) -> A2EError | None:
@@ -232,3 +242,13 @@ class Dispatcher:
         if fields["type"].startswith("env/") and (episode := fields.get("episode_id")):
             return A2EError(code="invalid_message", message=f"No episode {episode!r} is open. Call reset().")
         return A2EError(code="invalid_message", message=f"No plugin answered {fields['type']}.")
+
+
+def _joined(first: BaseModel, later: BaseModel | None, limit: int | None) -> BaseModel:
+    """Return the first answer. If both are lists, it gains the items that only the later one has."""
+    if type(first) not in _LISTS or type(later) is not type(first):
+        return first
+    field, identity = _LISTS[type(first)]
+    known = set(map(identity, items := getattr(first, field)))
+    added = [item for item in getattr(later, field) if identity(item) not in known]
+    return first.model_copy(update={field: [*items, *added][:limit]})
