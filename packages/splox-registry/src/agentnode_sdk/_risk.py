@@ -6,8 +6,6 @@ from splox.machine import current
 from ._installed import NotInstalled, find
 from .models import RiskProfile
 
-_CREDENTIALS = "Requires credentials"
-
 
 def get_risk_profile(slug: str) -> RiskProfile | None:
     """Return the risk of using a package, judged from its grants, or None if it is not installed."""
@@ -16,8 +14,6 @@ def get_risk_profile(slug: str) -> RiskProfile | None:
         pack = find(slug, machine).pack
     except NotInstalled:
         return None
-    if (risk := guard.risk_profile(slug, machine)) is None:
+    if (risk := guard.risk_profile(slug, machine, credentials=(pack and pack.auth_type) or "")) is None:
         return None
-    kind = pack and pack.auth_type
-    signals = [f"{_CREDENTIALS} ({kind})" if kind and each.startswith(_CREDENTIALS) else each for each in risk.signals]
-    return RiskProfile(risk.risk_level, risk.risk_score, signals, list(risk.risk_flags))
+    return RiskProfile(risk.risk_level, risk.risk_score, list(risk.signals), list(risk.risk_flags))

@@ -129,8 +129,6 @@ def error_code(error: Exception) -> str:
         return "timeout_error"
     if status in (401, 403) or "API_KEY_INVALID" in _google_reasons(error):
         return "authentication_error"
-    if status == 400 and "parallel" in str(error).lower():  # providers have no code for it
-        return "parallel_tool_error"
     return "model_not_found" if status == 404 else "rate_limit_error" if status == 429 else "loop_error"
 
 

@@ -27,16 +27,19 @@ class RiskProfile:
         return vars(self) | {"signals": list(self.signals), "risk_flags": list(self.risk_flags)}
 
 
-def risk_profile(plugin: str, machine: Machine | None = None) -> RiskProfile | None:
-    """Return the risk score of the named package and the signals behind it, or None if there is no such package."""
+def risk_profile(plugin: str, machine: Machine | None = None, *, credentials: str = "") -> RiskProfile | None:
+    """Return the risk score of the named package and the signals behind it, or None if there is no such package.
+
+    `credentials` is what the signals call its secrets, in place of their names.
+    """
     machine = machine or current()
     if plugin not in machine.packages():
         return None
     found = standing(machine, machine.packages()[plugin])
-    return risk_of(found, abilities_of(found), recent_entries(machine))
+    return risk_of(found, abilities_of(found), recent_entries(machine), credentials)
 
 
-def risk_of(plugin: Standing, abilities: Abilities, audit: list[dict[str, Any]]) -> RiskProfile:
+def risk_of(plugin: Standing, abilities: Abilities, audit: list[dict[str, Any]], credentials: str = "") -> RiskProfile:
     granted = plugin.permissions or Permissions()
     unconfined = plugin.permissions is None or plugin.consent.unconfined
     calls = [entry for entry in audit if entry.get("plugin") == plugin.package.name and entry.get("event") == "call"]
@@ -54,7 +57,7 @@ def risk_of(plugin: Standing, abilities: Abilities, audit: list[dict[str, Any]])
         (20, "Has scripts, which run outside a sandbox of its own", abilities.has("script") and unconfined),
         (5, "Has scripts, which run in its sandbox", abilities.has("script") and not unconfined),
         (0, "Has Python that you have not trusted", has_python and not abilities.python_trusted),
-        (15, f"Requires credentials ({', '.join(granted.secrets)})", granted.secrets),
+        (15, f"Requires credentials ({credentials or ', '.join(granted.secrets)})", granted.secrets),
         (0, "Comes from an unverified source", plugin.trust == "unverified"),
         (10, f"{denied} of its last {len(calls)} calls were denied", _ENOUGH_CALLS <= len(calls) < 10 * denied),
     ]
