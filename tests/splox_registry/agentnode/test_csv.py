@@ -27,6 +27,12 @@ def analyze(content, **options):
         ('Ort,Menge\nKöln,"1,200"\nZürich,950.50\nGenf,(12)\n', None),
         ("Ort|Menge\nKöln|1\u202f200\nZürich|950,5\nGenf|\u221212\n", None),
         (CLEAN + "Total,2138.5\n", "Line 5 is a total, and is left out"),
+        (CLEAN + "Total (all towns),2138.6\n", "Line 5 is a total"),
+        (CLEAN.replace("Köln", "Insgesamt,2138.5\nKöln"), "Line 2 is a total"),
+        (
+            CLEAN.replace("Zürich", "DE Total,1200\nZürich") + "CH Total,938.5\nGrand Total,2138.5\n",
+            "3 totals are left",
+        ),
         (CLEAN + "\nQuelle: Hafenamt\n", "from line 6 on is taken as a footnote"),
         (CLEAN.replace("Genf", "Ort,Menge\nGenf"), "repeated, first in line 4"),
     ],
@@ -58,6 +64,7 @@ def test_a_file_as_people_save_it_is_read_like_a_clean_one(content, note):
         ("Ort,1\nGenf,30\n", {"header": True}, 30, None),
         ("a,b\nx,$0.10\ny,N/A\nz,$0.20\n", {}, 0.3, "line 3 has 'N/A', which counts as empty"),
         ("a,b\nx,1\nTotal,7\n", {}, 8, "Line 3 looks like a total, and is counted"),
+        ("a,b\nBar,20\nTotal Wine,20\nCafé,5\n", {}, 45, None),
         ("a,b\nx,$1\ny,€2\n", {}, None, "it mixes $ and €"),
         ("a;b\nx;1,5\ny;2.5\n", {}, None, "no one decimal mark"),
         ("a,b\nx,1\ny,2 kg\nz,3\n", {}, None, "line 3 has '2 kg'"),
@@ -96,6 +103,14 @@ def test_any_table_in_any_style_has_its_sum_or_a_note():
         found = analyze("\r\n".join(lines).encode(chance.choice(["utf-8", "utf-16", "cp1252"])))
         assert found["columns"][0]["name"] == "Straße"
         assert found["columns"][1]["sum"] == sum(cents) / 10**places or "is ambiguous" in found["text"]
+
+
+def test_a_filter_does_not_order_numbers_or_dates_by_their_letters():
+    Path("t.csv").write_text("iso,day,n\n2024-01-02,02/01/2024,9\n2025-12-01,01/12/2025,about 20\n")
+    assert [tools.filter_csv("t.csv", "iso", since, ">")["matched_rows"] for since in ("2025-01-01", "2025")] == [1, 1]
+    for column, value in [("day", "01/01/2025"), ("day", "2025-01-01"), ("iso", "1.1.2025"), ("n", "10")]:
+        with pytest.raises(ValueError, match="cannot be compared"):
+            tools.filter_csv("t.csv", column, value, ">")
 
 
 def test_the_operations_give_the_keys_of_agentnodes_pack():

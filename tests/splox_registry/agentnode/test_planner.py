@@ -27,6 +27,12 @@ SUMMARY = "text_summarization", {}, True
         ("count the words in 'now and then'", [("word_counting", {"text": "now and then"}, False)]),
         ('extract text from "My Réport.PDF"', [("pdf_extraction", {"file_path": "My Réport.PDF"}, False)]),
         ("summarize report.pdf", [PDF, SUMMARY]),
+        ("open and read page 2 of a.pdf", [("pdf_extraction", {"file_path": "a.pdf", "pages": "2"}, False)]),
+        (
+            "summarize pages 2 to 4 and 7 of a.pdf",
+            [("pdf_extraction", {"file_path": "a.pdf", "pages": "2-4,7"}, False), SUMMARY],
+        ),
+        ("count the words in a.markdown", [("word_counting", {"file_path": "a.markdown"}, False)]),
         (
             "translate https://example.com to german",
             [
@@ -55,11 +61,15 @@ def test_a_task_is_split_and_each_step_understood(task, steps):
     ("task", "message"),
     [
         ("read a.pdf" + " then summarize" * 3, "4 steps"),
+        ("read a.pdf and count the words", "two things"),
+        ("count the words in a.txt and b.txt", "more than one input"),
+        ("count the words in a.txt, b.txt", "more than one input"),
+        ("count the words on the last page of a.pdf", "by their numbers"),
         ("bake a cake", "No rule"),
         (" ", "empty"),
         ("a" * 10**6, "20,000"),
     ],
-    ids=["long", "unknown", "empty", "huge"],
+    ids=lambda text: text[:20],
 )
 def test_what_cannot_be_planned(task, message):
     with pytest.raises(ValueError, match=message):

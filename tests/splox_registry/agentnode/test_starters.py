@@ -148,12 +148,15 @@ def test_a_page_is_read_only_where_it_may_connect(use, splox):
     page = '<meta charset="latin-1"><title>Café</title><nav>Menu</nav><script>x</script>'
     page += "<p>One\n<a href=2>two</a> &amp;<p>Three<pre>if a:\n    <b>b</b>  # c \n\td</pre>"
     Path("pägé.html").write_bytes(page.encode("latin-1"))
+    table = "<meta charset=iso-8859-1><table><tr><td>12<td><td>500 €<tr><td>10<sup>6</sup></table>"
+    Path("table.html").write_bytes(table.encode("cp1252"))
     with serving_files(Path.cwd()) as (url, asked):
         assert use("webpage-extractor-pack", "extract_webpage", url=f"{url}/pägé.html").startswith("failed: ")
         assert asked == []
         splox("guard", "grant", "webpage-extractor-pack", "--network", url.removeprefix("http://"), "--yes")
         found = use("webpage-extractor-pack", "extract_webpage", url=f"{url}/pägé.html")
         linked = function("webpage_extractor", "extract_webpage")(f"{url}/pägé.html", include_links=True)
+        assert function("webpage_extractor", "extract_webpage")(f"{url}/table.html")["text"] == "12 | | 500 €\n10^6"
     assert linked["text"] == f"One [two]({url}/2) &\nThree\nif a:\n    b  # c\n\td"
     assert (found["title"], found["text"]) == ("Café", "One two &\nThree\nif a:\n    b  # c\n\td")
     with pytest.raises(ValueError, match="not an http"):
@@ -164,15 +167,15 @@ def test_a_page_is_read_only_where_it_may_connect(use, splox):
 @pytest.mark.network
 def test_a_page_is_scraped(shell):
     Path("shop.html").write_text(
-        '<meta charset="utf-8"><a class="x y" href="tea.html">Thé <b>vert</b></a><td>3', "utf-8"
+        '<meta charset="utf-8"><a class="x y" href="tea.html">Thé <b>vert</b></a><tr><td>3</td><td>10<sup>6', "utf-8"
     )
     with serving_files(Path.cwd()) as (url, _):
         shell("agentnode install web-scraper")
         shell(f"agentnode guard grant web-scraper --network {url.removeprefix('http://')} --yes")
         (link,) = json.loads(call("web-scraper/tools", "fetch_page", url=f"{url}/shop.html"))["elements"]
-        cells = function("web_scraper", "fetch_page")(f"{url}/shop.html", "td")["elements"]
+        cells = function("web_scraper", "fetch_page")(f"{url}/shop.html", "tr")["elements"]
     assert link == {"tag": "a", "text": "Thé vert", "attributes": {"class": "x y", "href": f"{url}/tea.html"}}
-    assert [cell["text"] for cell in cells] == ["3"]
+    assert [cell["text"] for cell in cells] == ["3 10^6"]
     verdict = json.loads(shell("agentnode guard check web-scraper/fetch_page --json").stdout)
     assert (verdict["slug"], verdict["tool_name"], verdict["decision"]) == ("web-scraper", "fetch_page", "allow")
 

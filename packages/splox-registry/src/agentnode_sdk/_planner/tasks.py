@@ -14,7 +14,8 @@ _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*'|“[^“”]*”)(?!\w)"""
 _CONNECTOR = r"(?<![\w./-])(?:and\s+)?(?:then|afterwards|after\s+that)(?![\w/-]|\.\w),?|→|(?<!\S)->(?!\S)"
 _PIPED = ("text", "content", "summary", "translated_text")
 _URL = re.compile(r"https?://\S*[^\s.,;'\"]")
-_FILE = re.compile(r"\S+\.[A-Za-z]\w{1,4}")
+_FILE = re.compile(r"\S+\.[A-Za-z]\w{1,7}")
+_PAGES = re.compile(r"(?i)\bpages?\s+(\d+(?:\s*(?:[-\u2013,]|to|and)\s*\d+)*)")
 _LANGUAGE = re.compile(r"(?i)\s(?:in)?to\s+([^\W\d]+(?:[ -](?!to\b|into\b)[^\W\d]+)?)$")
 _STANDS_FOR_INPUT = re.compile(r"(?i)(it|that|this|them|(the )?(text|results?|output|summary|page))?")
 
@@ -79,8 +80,10 @@ def _with_reading(step: PlanStep) -> list[PlanStep]:
         key, capability = "file_path", "pdf_extraction"
     else:
         return [step]
-    reading = PlanStep(0, f"extract text from {given[key]}", capability, "high", "pattern", {key: given[key]}, False)
-    return [reading, replace(step, input_args={name: given[name] for name in given if name != key}, uses_previous=True)]
+    read = {name: given[name] for name in (key, "pages") if name in given}
+    reading = PlanStep(0, f"extract text from {given[key]}", capability, "high", "pattern", read, False)
+    rest = {name: given[name] for name in given if name not in read}
+    return [reading, replace(step, input_args=rest, uses_previous=True)]
 
 
 def _step(index: int, words: str) -> PlanStep:
@@ -90,12 +93,33 @@ def _step(index: int, words: str) -> PlanStep:
     verbs = [(found, each) for each in CAPABILITIES if (found := mentions(each.verbs, bare))]
     for _, capability in sorted(verbs, key=lambda pair: pair[0].start()):
         if (arguments := _arguments(capability, words, named, index)) is not None:
+            if arguments.keys().isdisjoint(("text", "query")):
+                _require_one_job(words, bare, capability)
+            if arguments.get("file_path", "").lower().endswith(".pdf"):
+                arguments |= _pages(bare)
             return _planned(index, words, capability, "high", arguments)
     for capability in CAPABILITIES:
         if mentions(capability.words, plain) or (capability.needs == "url" and "url" in named):
             return _planned(index, words, capability, "low", {"query": words} if capability.needs == "query" else named)
     known = ", ".join(each.id for each in CAPABILITIES)
     raise ValueError(f"No rule understands {words!r}. The planner knows: {known}.")
+
+
+def _require_one_job(words: str, bare: str, capability: Capability) -> None:
+    """A step that did only the first half of what it says would pass for done."""
+    others = "|".join(each.verbs for each in CAPABILITIES)
+    if mentions(f"and (?!{capability.verbs})(?:{others})", bare):
+        raise ValueError(f'{words!r} asks for two things. Put "then" between them.')
+    if len(re.findall(_QUOTED, words)) > 1 or any(_FILE.fullmatch(word.strip(",;")) for word in bare.split()):
+        raise ValueError(f"{words!r} names more than one input, and a step takes one. Run it for each.")
+
+
+def _pages(bare: str) -> dict[str, str]:
+    if found := _PAGES.search(bare):
+        return {"pages": re.sub(r"to|\u2013", "-", "".join(found[1].lower().split())).replace("and", ",")}
+    if mentions(r"(first|second|third|last|\d+\w*)( \w+)? pages?", bare):
+        raise ValueError('Name the pages by their numbers, as in "pages 1-3 of report.pdf".')
+    return {}
 
 
 def _planned(index: int, words: str, capability: Capability, confidence: str, arguments: dict[str, Any]) -> PlanStep:

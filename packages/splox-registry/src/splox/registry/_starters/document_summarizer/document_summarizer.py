@@ -34,8 +34,8 @@ def summarize(
     if not 1 <= max_sentences <= _MAX_SENTENCES:
         raise ValueError(f"max_sentences must be from 1 to {_MAX_SENTENCES}.")
     paragraphs = (" ".join(each.split()) for each in re.split(r"\n[ \t\r]*\n", text))
-    parts = (part.strip() for paragraph in paragraphs for part in _BOUNDARY.split(paragraph))
-    sentences = list(dict.fromkeys(filter(None, parts)))
+    parts = [part.strip() for paragraph in paragraphs for part in _BOUNDARY.split(paragraph) if part.strip()]
+    sentences = list(dict.fromkeys(parts))
     words = [{word for word in _WORD.findall(each.lower()) if not _COMMON.fullmatch(word)} for each in sentences]
     counts = Counter(word for each in words for word in each)
     weights = {word: count / len(sentences) for word, count in counts.items()}
@@ -56,7 +56,7 @@ def summarize(
         "text": summary,
         "summary": summary,
         "sentences": len(chosen),
-        "original_sentences": len(sentences),
+        "original_sentences": len(parts),
         "original_length": len(text),
         "summary_length": len(summary),
         "compression_ratio": round(len(summary) / (len(text) or 1), 4),

@@ -9,6 +9,7 @@ from bs4 import BeautifulSoup
 _MAX_BYTES = 10 * 2**20
 _MAX_ELEMENTS = 1000
 _MAX_TEXT = 10_000
+_APART = "br, dd, div, dt, h1, h2, h3, h4, h5, h6, hr, li, option, p, td, th"
 
 
 def fetch_page(url: str, selector: str = "a[href]") -> dict[str, Any]:
@@ -22,6 +23,11 @@ def fetch_page(url: str, selector: str = "a[href]") -> dict[str, Any]:
         bytes(body), "html.parser", from_encoding=response.charset_encoding, multi_valued_attributes=None
     )
     found = page.select(selector, limit=_MAX_ELEMENTS + 1)
+    for each in page.select(_APART):  # or the cells 1 and 2 would read 12
+        each.insert(0, " ")
+        each.append(" ")
+    for each in page.select("sup"):
+        each.insert(0, "^")
     elements = [
         {
             "tag": each.name,

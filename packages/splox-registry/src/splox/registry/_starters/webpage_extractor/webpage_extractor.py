@@ -19,12 +19,18 @@ class _Reader(HTMLParser):
         """With the page's address as `base`, links are written as in Markdown."""
         super().__init__()
         self._base, self._link = base, ""
+        self._has_cell = False
         self.title: list[str] = []
         self.text: list[str] = []
         self._open = dict.fromkeys((*_UNREAD, "title", "pre"), 0)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._cross(tag, 1)
+        if tag == "sup":  # or ten to the sixth would read 106
+            self.handle_data("^")
+        elif tag in ("td", "th", "tr"):  # so that 12 and 500 are not one number, and an empty cell keeps its place
+            self.handle_data(" | " if self._has_cell and tag != "tr" else "")
+            self._has_cell = tag != "tr"
         if tag == "a" and self._base and (target := dict(attrs).get("href")) and not self._link:
             with suppress(ValueError):
                 self._link = urljoin(self._base, target.strip())
@@ -39,7 +45,7 @@ class _Reader(HTMLParser):
     def _cross(self, tag: str, step: int) -> None:
         if tag in self._open:
             self._open[tag] = max(self._open[tag] + step, 0)
-        self.text.append("\n" if _BLOCK.fullmatch(tag) else " " if tag in ("td", "th") else "")
+        self.text.append("\n" if _BLOCK.fullmatch(tag) else "")
 
     def handle_data(self, data: str) -> None:
         if not any(self._open[tag] for tag in _UNREAD):
@@ -64,7 +70,8 @@ def extract_webpage(url: str, include_links: bool = False) -> dict[str, str]:
         raise ValueError(f"{url} is over {_MAX_BYTES >> 20} MiB, which is the limit.")
     declared = re.search(rb"(?i)<meta[^>]+charset=[\"']?([\w-]+)", body[:1024])
     charset = headers.get_content_charset() or (declared[1].decode() if declared else "utf-8")
-    page = body.decode(charset, errors="replace").removeprefix("\ufeff")
+    is_latin = re.fullmatch(r"(?i)iso-?8859-1|latin-?1|(us-)?ascii", charset)  # browsers read these as Windows-1252
+    page = body.decode("cp1252" if is_latin else charset, errors="replace").removeprefix("\ufeff")
     if "html" not in kind:
         return {"url": address, "title": "", "text": page}
     reader = _Reader(address if include_links else None)

@@ -1,6 +1,7 @@
 """Describe, show and filter a CSV file. `reading` are the options of `read_table`."""
 
 import operator as operators
+import re
 import statistics
 from collections import Counter
 from decimal import Decimal
@@ -11,6 +12,7 @@ from .table import Column, Table, read_table
 
 _SHOWN = 5
 _MAX_MATCHES = 100_000
+_UNSORTED_DATE = re.compile(r"\d\d?[-./ ]\w+[-./ ]\d\d|\d{4}[-./](\d[-./]|\d\d[-./]\d\b)|[A-Z][a-z]+\.? \d\d?, \d{4}")
 _OPERATORS = {
     "==": operators.eq,
     "!=": operators.ne,
@@ -74,14 +76,22 @@ def filter_csv(file_path: str, column: str, value: Any, operator: str = "==", **
 
 def _comparable(column: Column, value: Any, operator: str, notes: list[str]) -> Any:
     if column.numbers is None:
-        if isinstance(value, int | float) and operator not in ("==", "!="):
-            raise ValueError(" ".join([f"{column.name} is text, so it cannot be compared with a number.", *notes]))
+        if operator not in ("==", "!="):
+            _require_order(column, value, notes)
         return str(value)
     if isinstance(value, int | float):
         return Decimal(str(value))
     if not (found := figure(str(value).strip())) or found.is_ambiguous:
         raise ValueError(f"{column.name} holds numbers, so give the value as a number, and not as {value!r}.")
     return next(iter(found.readings.values()))
+
+
+def _require_order(column: Column, value: Any, notes: list[str]) -> None:
+    """Text is ordered letter by letter, which puts 9 after 10, and 02/01/2024 after 01/12/2025."""
+    if isinstance(value, int | float) or (figure(str(value)) and any(map(figure, column.cells))):
+        raise ValueError(" ".join([f"{column.name} is text, so it cannot be compared with a number.", *notes]))
+    if date := next(filter(_UNSORTED_DATE.match, [*column.cells, str(value)]), None):
+        raise ValueError(f"{column.name} cannot be compared by date: {date[:40]!r} is not written as 2025-01-31.")
 
 
 def _numbers(column: Column) -> list[Decimal]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from .figures import MISSING, Figure, figure, marks_of, plain
 from .layout import Layout, Row, read_layout
+from .totals import TOTAL, find_totals
 
-_TOTAL = re.compile(r"(?i)(grand |sub ?-?)?(totals?|totale|totaal|sum|summe|gesamt\w*|suma|somme):?")
 _NEARLY_A_NUMBER = re.compile(r"[^\w\s]{0,2} ?\d[\d.,'\s]{0,30}[^\d]{0,4}")  # such as 5 kg
 _MARKS = {".": "point", ",": "comma"}
 
@@ -25,6 +25,11 @@ class Column:
         if self.numbers is None:
             return self.cells[row] or None
         return None if (number := self.numbers[row]) is None else plain(number)
+
+    def only(self, rows: list[int]) -> "Column":
+        return Column(
+            self.name, [self.cells[at] for at in rows], self.numbers and [self.numbers[at] for at in rows], self.unit
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ def read_table(
         rows, notes, decimal, shown.pop() if len(shown) == 1 else "", "," if layout.delimiter == ";" else "."
     )
     columns = [typing.column(*each) for each in zip(layout.names, cells, figures, strict=True)]
-    return _without_total(Table(columns, len(rows), notes), rows)
+    return _without_totals(Table(columns, len(rows), notes), rows)
 
 
 @dataclass(frozen=True)
@@ -118,16 +123,19 @@ def _without_footer(layout: Layout, notes: list[str]) -> list[Row]:
     return rows
 
 
-def _without_total(table: Table, rows: list[Row]) -> Table:
-    """Leave out a last row that is called a total, and is the sum of the others."""
-    totals = [at for at, row in enumerate(rows) if _TOTAL.fullmatch(next(filter(None, row.cells)))]
+def _without_totals(table: Table, rows: list[Row]) -> Table:
+    """Leave out the rows that are called a total or a subtotal, and are the sum of others."""
     numbers = [column.numbers for column in table.columns if column.numbers]
-    adds_up = any(each[-1] == sum(filter(None, each[:-1])) for each in numbers)
-    if adds_up and totals == [table.rows - 1]:
-        table.notes.append(f"Line {rows[-1].line} is a total, and is left out.")
-        columns = [Column(c.name, c.cells[:-1], c.numbers and c.numbers[:-1], c.unit) for c in table.columns]
-        return Table(columns, table.rows - 1, table.notes)
-    if totals or (adds_up and table.rows > 3):
-        line = rows[totals[0] if totals else -1].line
-        table.notes.append(f"Line {line} looks like a total, and is counted like any other row.")
-    return table
+    labels = [next(filter(None, row.cells)) for row in rows]
+    totals = find_totals(labels, numbers)
+    kept = [at for at in range(table.rows) if at not in totals]
+    if len(totals) == 1:
+        table.notes.append(f"Line {rows[min(totals)].line} is a total, and is left out.")
+    elif totals:
+        table.notes.append(f"{len(totals):,} totals are left out, the first in line {rows[min(totals)].line}.")
+    doubtful = [at for at in kept if TOTAL.fullmatch(labels[at])]
+    if not totals and table.rows > 3 and any(each[-1] == sum(filter(None, each[:-1])) for each in numbers):
+        doubtful.append(table.rows - 1)
+    if doubtful:
+        table.notes.append(f"Line {rows[doubtful[0]].line} looks like a total, and is counted like any other row.")
+    return Table([column.only(kept) for column in table.columns], len(kept), table.notes)
