@@ -270,6 +270,13 @@ def test_the_owners_tool_list_follows_a_script_outside_the_package(tmp_path):
     assert starts() == 2
 
 
+def test_an_agents_shell_does_not_call_an_accepted_plugin_unaccepted():
+    install("demo", skills=["sails"], grants={"network": ["example.com"]})
+    shell = current().replace(environ={"SPLOX_GATE": "token:socket"})
+    abilities = guard.abilities_of(guard.standing(shell, shell.package("demo")))
+    assert (abilities.status, abilities.problem) == ("installed", "")
+
+
 def test_a_stand_in_leaves_no_trace_in_the_pins():
     install("demo", **probe("real"))
     with bind(current().replace(stand_ins={"demo/srv": remote})):

@@ -8,6 +8,7 @@ from typing import Any
 from agent_plugins import AgentPluginError, LoadedPlugin
 
 from .._access.plugin import Standing
+from .._base.errors import Reason
 from .._base.strict import is_strict
 from .._lock.verify import SealCheck, verify_quickly
 from .._permissions.components import KINDS, SHELL_HOOK_EVENTS, Component, Kind, read_components
@@ -184,7 +185,9 @@ def abilities_of(plugin: Standing, files: SealCheck | None = None) -> Abilities:
         permissions = plugin.permissions
     except AgentPluginError as error:
         components, fault, permissions = (), str(error), entry.permissions if entry else Permissions()
-    problem = plugin.obstacle[0] if plugin.obstacle else fault
+    is_unseen = plugin.machine.is_relayed and plugin.unaccepted  # an agent's shell hides what was accepted
+    obstacle = None if is_unseen and plugin.obstacle and plugin.obstacle[1] == Reason.CONSENT else plugin.obstacle
+    problem = obstacle[0] if obstacle else fault
     abilities = Abilities(components, permissions, plugin.consent.unconfined, problem=problem)
     if not plugin.installed:
         # The owner may have written a secret into a command, and this is sent to the platform.
@@ -200,8 +203,8 @@ def abilities_of(plugin: Standing, files: SealCheck | None = None) -> Abilities:
         "needs sync": files.absent,
         "fails its seal": files.status == "mismatch",
         "not in the lock": files.status == "missing",
-        "denied by the policy": plugin.obstacle and plugin.obstacle[1] in SETTINGS,
-        "awaits consent": plugin.obstacle,
+        "denied by the policy": obstacle and obstacle[1] in SETTINGS,
+        "awaits consent": obstacle,
         "cannot be read": fault,
     }
     return replace(
