@@ -10,6 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.splox_eval.suites import Evaluated, add_case, refusal, start, write
@@ -143,6 +144,11 @@ def test_a_database_that_cannot_be_used(postgres, monkeypatch):
     said = refusal("worker", "--database-url", postgres.replace("splox@", "nobody:hunter22@"))
     assert "The database cannot be used" in said
     assert "hunter22" not in said
+    with psycopg.connect(postgres, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE ascii ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+        connection.execute("CREATE USER guest")
+    assert "-E UTF8" in refusal("worker", "--database-url", postgres.removesuffix("postgres") + "ascii")
+    assert "Grant CREATE" in refusal("worker", "--database-url", postgres.replace("splox@", "guest@"))
     monkeypatch.setitem(sys.modules, "dbos", None)
     monkeypatch.delitem(sys.modules, "splox.eval._run.postgres")
     monkeypatch.delattr("splox.eval._run.postgres")

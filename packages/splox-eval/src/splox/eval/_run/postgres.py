@@ -30,6 +30,7 @@ from .runner import Runner
 from .scheduler import Scheduler, sigterm_interrupts
 
 QUEUE = "splox-eval"
+SCHEMA = "splox_eval"
 LOCKS = 0x73706C78  # the class of our advisory locks: "splx"
 HANDED_BACK = "handed back"  # the output of a run whose worker was stopped
 POLL_SECONDS = 0.1
@@ -46,7 +47,7 @@ def _joined(url: str, make_run: Callable[[str, Job], str] | None) -> Iterator[tu
     config: DBOSConfig = {
         "name": "splox-eval",
         "system_database_url": url,
-        "dbos_system_schema": "splox_eval",
+        "dbos_system_schema": SCHEMA,
         "application_version": "2",  # of what goes through the queue
         "executor_id": str(identity),
         "serializer": DBOSPortableJSONSerializer(),  # not pickles, which would run what the database says
@@ -54,8 +55,11 @@ def _joined(url: str, make_run: Callable[[str, Job], str] | None) -> Iterator[tu
     }
     try:
         with psycopg.connect(url, autocommit=True, connect_timeout=15) as connection:
+            workers = LiveWorkers(connection, LOCKS)
+            if cause := workers.why_unusable(SCHEMA):
+                raise InputError(f"The database cannot be used: {cause}.")
             if make_run:
-                LiveWorkers(connection, LOCKS).join(identity)
+                workers.join(identity)
             DBOS(config=config)
 
             @DBOS.workflow(name="splox_eval_run")

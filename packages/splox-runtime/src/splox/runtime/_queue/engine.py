@@ -185,12 +185,7 @@ def _connect(url: str, schema: str) -> "psycopg.Connection[Any]":
         connection = psycopg.connect(url, autocommit=True, connect_timeout=15)
     except psycopg.Error as error:
         raise SploxError(f"The database cannot be used: {_first_line(error)}") from None
-    has_room = "SELECT 1 WHERE to_regnamespace(%s) IS NOT NULL OR has_database_privilege(current_database(), 'CREATE')"
-    if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
-        cause = "its encoding is SQL_ASCII. Make one with `createdb -E UTF8 -T template0 NAME`"
-    elif not connection.execute(has_room, [schema]).fetchone():
-        cause = "its user may not create a schema. Grant CREATE on the database"
-    else:
+    if not (cause := LiveWorkers(connection, WORKERS_LOCK).why_unusable(schema)):
         return connection
     connection.close()
     raise SploxError(f"The database cannot be used: {cause}.")
