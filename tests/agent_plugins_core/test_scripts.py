@@ -85,6 +85,37 @@ def test_python_imports_and_programs_that_are_missing(tmp_path, encode):
     assert names(found.missing(python=given), "python") == []
 
 
+@pytest.mark.parametrize(
+    ("suffix", "source", "expected"),
+    [
+        ("py", 'subprocess.run(["soffice"] + rest); os.system("qpdf " + name)', "qpdf soffice"),
+        ("py", 'from subprocess import run as go\ncmd: list = ["gh"]\ngo(cmd); go(shlex.split("jq ."))', "gh jq"),
+        ("py", 'def text(c): return start(c)\ndef start(c): subprocess.run(c)\ntext(["gh", "pr"])', "gh"),
+        ("py", 'def git(c):\n c = ["git"] + c\n subprocess.run(c)\ngit(["status"])', "git"),
+        ("py", 'def start(c): subprocess.run(c)\ndef gh(): c = ["pr"]; start(["gh", *c])', "gh"),
+        ("py", 'try: subprocess.run(["qpdf"]); import a\nexcept FileNotFoundError: pass', "a qpdf?"),
+        ("py", 'try: import a\nexcept ImportError: _die("no")\nwith suppress(ImportError): import b', "a b?"),
+        ("py", 'if sys.platform == "win32": import a\nif shutil.which("gs"): subprocess.run(["gs"])', "a? gs?"),
+        ("js", 'text.replace(/[`"]/g, ""); require("a"); x = b / 2; require("c") / 2', "a c node"),
+        ("js", 'try { a = require("a") } catch {}\ntry { require("b") } catch { process.exit(1) }', "a? b node"),
+        ("js", 'require("child_process").execSync("gh pr"); execAsync(`where ${x}`); db.exec("a")', "gh node where?"),
+        ("sh", "x=$(A=1 python3 - \"$1\" <<'END'\nimport a\nEND\n)\ncat <<END\nimport no\nEND", "a cat"),
+        ("sh", "echo | python3 -c 'import sys, a'; echo python3 -c 'import no'\nnode -e \"require('b')\"", "a b node"),
+        ("sh", 'if [ -n "$MAC" ]; then brew install jq; else sudo apt-get install jq; fi', "apt-get? brew?"),
+    ],
+)
+def test_the_ways_in_which_real_scripts_need_things(tmp_path, suffix, source, expected):
+    assert names(report(tmp_path, {f"run.{suffix}": source}).missing(path="")) == expected.split()
+
+
+def test_a_suggestion_names_the_distribution_that_holds_the_module(tmp_path):
+    source = "import google.analytics.data_v1beta, azure.search.documents, umap\nfrom google.cloud import pubsub_v1"
+    found = report(tmp_path, {"run.py": source})
+    suggestions = [need.suggestion for need in found.missing()]
+    assert suggestions == ["google-analytics-data", "azure-search-documents", "umap-learn", "google-cloud-pubsub"]
+    assert found.missing(python=suggestions) == []
+
+
 def test_code_in_another_encoding_or_syntax_still_has_its_imports_read(tmp_path):
     found = report(tmp_path, {"old.py": b"# caf\xe9\nimport lxml\nfrom bs4 import Soup\nprint 'x'\n"})
     assert names(found.missing()) == ["bs4", "lxml"]
@@ -185,7 +216,19 @@ def test_shell_programs(tmp_path):
 
 
 def test_any_text_is_read_without_an_error(tmp_path):
-    pieces = [*"\"'`\\(){}<>;&|#$\n\0 ", "$(", "<<E", "case ", "esac", "import ", "require(", "x", "# /// script\n"]
+    pieces = [
+        *"\"'`\\(){}<>;&|#$\n\0 ",
+        "$(",
+        "<<E",
+        "case ",
+        "esac",
+        "\npython -c ",
+        "=/[",
+        "import ",
+        "require(",
+        "x",
+        "# /// script\n",
+    ]
     chance = random.Random(1)
     texts = ["".join(chance.choices(pieces, k=30)) for _ in range(100)] + ["$(" * 5000, "(" * 5000]
     files = {f"{number}.{suffix}": text for number, text in enumerate(texts) for suffix in ("py", "sh", "js")}

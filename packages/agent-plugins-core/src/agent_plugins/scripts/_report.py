@@ -24,7 +24,15 @@ from ._shell import functions, is_program_name, shell_uses
 from ._uses import Kind, Use
 
 _READERS = {"python": python_uses, "node": node_uses, "shell": shell_uses}
-_EXAMPLE = r"(?ms)^ *```(?:(python|py)|javascript|js)[ \t]*\n(.*?)(?:^ *```|\Z)"
+_EXAMPLE = r"(?ms)^ *```(?:(?P<python>python|py)|javascript|js)[ \t]*\n(?P<code>.*?)(?:^ *```|\Z)"
+_INLINE = r"""(?msx) ^ (?:[^\#\n]{0,200}? (?:[|;&(!]|\bif|\bthen|\bexec))?? [ \t]{0,80} (?:\w+=\S{0,200}[ ]){0,9}
+    (?:(?P<python>python3?)|node) [ ]
+    (?: -[ce][ ](?P<quote>["']) | (?:-[^\n<]{0,200})?<<-?[ ]?["']?(?P<end>\w+)[^\n]*\n )
+    (?P<code>.*?) (?: (?(quote) (?<!\\)(?P=quote) | ^\t*(?P=end)$ ) | \Z )"""
+# A script that names one of these mostly picks it by the system that it runs on.
+_OF_ONE_SYSTEM = """apk apt apt-get brew choco dnf pacman winget yum zypper afplay gtimeout launchctl open osascript
+    pbcopy pbpaste sips sw_vers cmd cygpath powershell start taskkill tasklist where wslpath xdg-open"""
+_SETS_PATH = r"sys\.path|PYTHONPATH"
 _NOT_RUN = r"(.*/)?((assets|templates?|examples?|references?|tests?|evals)/|(test_[^/]*|conftest)\.py$)"
 
 
@@ -120,10 +128,14 @@ def read_scripts(plugin: LoadedPlugin) -> ScriptReport:
     needs = [need for script in scripts for need in _interpreter(script)]
     uses = {script.path: _READERS[script.language](source) for script, source in sources.items()}
     for script, source in sources.items():
-        needs += own.third_party(script.path, uses[script.path], anywhere="sys.path" in source)
+        if script.language == "shell":
+            uses[script.path] += _embedded(_INLINE, source)
+        needs += own.third_party(script.path, uses[script.path], anywhere=bool(re.search(_SETS_PATH, source)))
     for home, skill in homes.items():
         if any(script.path.startswith(home) for script in scripts):
-            needs += own.third_party(f"{home}SKILL.md", _examples(_source(skill.path / "SKILL.md")), anywhere=True)
+            # The model copies the examples, so its code will need the same.
+            examples = (use._replace(optional=True) for use in _embedded(_EXAMPLE, _source(skill.path / "SKILL.md")))
+            needs += own.third_party(f"{home}SKILL.md", examples, anywhere=True)
     not_run = _NOT_RUN if "" in homes else f"skills/[^/]+/{_NOT_RUN}"  # a bare skill is its own root
     needs = [need._replace(optional=True) if re.match(not_run, need.path) else need for need in needs]
     importers = _importers({each.path for each in declarations} & set(inline), {path: uses[path] for path in inline})
@@ -173,7 +185,8 @@ class _OwnFiles:
             else:
                 is_own = use.name in self._commands
             if not is_own:
-                yield Need(use.kind, use.name, path, use.line, use.optional)
+                is_a_choice = use.kind == "program" and use.name in _OF_ONE_SYSTEM.split()
+                yield Need(use.kind, use.name, path, use.line, use.optional or is_a_choice)
 
 
 def _interpreter(script: Script) -> Iterator[Need]:
@@ -182,15 +195,15 @@ def _interpreter(script: Script) -> Iterator[Need]:
         yield Need("program", name, script.path, 1, optional=False)
 
 
-def _examples(markdown: str) -> Iterator[Use]:
-    """Yield what a SKILL.md's code examples use. The model copies them, so its code will need the same."""
+def _embedded(pattern: str, text: str) -> Iterator[Use]:
+    """Yield the uses of the Python and JavaScript that `pattern` finds in a SKILL.md or a shell script."""
     from textwrap import dedent
 
     line, previous = 0, 0
-    for block in re.finditer(_EXAMPLE, markdown):
-        line, previous = line + markdown.count("\n", previous, block.start(2)), block.start(2)
-        for use in (python_uses if block[1] else node_uses)(dedent(block[2])):
-            yield use._replace(line=line + use.line, optional=True)
+    for block in re.finditer(pattern, text):
+        line, previous = line + text.count("\n", previous, block.start("code")), block.start("code")
+        for use in (python_uses if block["python"] else node_uses)(dedent(block["code"])):
+            yield use._replace(line=line + use.line)
 
 
 def _source(file: Path) -> str:
