@@ -93,6 +93,7 @@ def test_an_invalid_plugin_stops_the_build_before_it_starts(project, monkeypatch
 
 def test_an_sdist_holds_no_secret_though_hatchling_packs_the_whole_project(project, monkeypatch, tmp_path):
     private = {".env": "KEY=1", "evals/results/first/runs.jsonl": "{}"}
+    private |= dict.fromkeys([".claude/settings.local.json", "skills/demo/CLAUDE.local.md"], "{}")
     monkeypatch.chdir(write(project, private | {"tests/data/.env": "", ".agent-plugin/stale.md": ""}))
     with tarfile.open(tmp_path / hatchling.build_sdist(str(tmp_path))) as sdist:
         names = [name.removeprefix("demo-1.0/") for name in sdist.getnames()]

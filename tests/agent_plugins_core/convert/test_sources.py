@@ -233,6 +233,26 @@ def test_a_project_gives_up_no_personal_settings_and_lists_its_commands(tmp_path
     assert result.plugin.servers["s"].env == {"OPTIONS": '{"fast": true}'}
 
 
+def test_a_valid_plugin_gives_up_no_personal_settings(tmp_path):
+    result = Converted(tmp_path, {"plugin.json": {"$schema": SCHEMA, "name": "demo"}, "CLAUDE.local.md": ""})
+    assert (set(result.files), result.report.left_behind[0].path) == ({"plugin.json"}, "CLAUDE.local.md")
+
+
+def test_a_project_gives_up_only_the_ignored_files_that_its_servers_name(tmp_path):
+    ignored = ["keys.json", "data/a/users.db", "src/local.toml", "dist/main.js", "node_modules/a/data/b.js"]
+    files = {
+        ".gitignore": "keys.json\ndata/\ndist\nnode_modules\n.claude/\n.mcp.json\n",
+        "src/.gitignore": "local.*",
+        ".mcp.json": {"s": {"command": "node", "args": ["dist/main.js"]}},
+        ".claude/skills/a/SKILL.md": skill("a"),
+    }
+    result = Converted(tmp_path, files | dict.fromkeys(ignored, ""), bare=True)
+    assert [name for name in ignored if name in result.files] == ignored[3:]
+    assert [note.path for note in result.report.left_behind] == ["data", "keys.json", "src/local.toml"]
+    assert "dist: copied though git ignores it" in result.repairs
+    assert (result.report.skills, result.report.servers) == (("a",), ("s",))
+
+
 def test_geminis_denials_and_context_are_listed(tmp_path):
     manifest = {"name": "demo", "excludeTools": ["run_shell_command"]}
     result = Converted(tmp_path, {"gemini-extension.json": manifest, "GEMINI.md": "", "policies/deny.toml": ""})

@@ -1,4 +1,4 @@
-"""Leave out junk, eval results, the files that git ignores, and those that `exclude` names.
+"""Leave out junk, eval results, personal settings, the files that git ignores, and those that `exclude` names.
 
 This does not use pathspec, whose regular expressions take exponential time on a line such as `*a*a*a*a*a*a*a*a*b`, and
 which lacks git's `[[:digit:]]`.
@@ -13,6 +13,9 @@ from typing import Literal, NamedTuple
 
 from .._paths import is_junk
 from .globs import Glob, inside, make_glob, name_matcher
+
+PERSONAL_FILES = (".claude/settings.local.json", "CLAUDE.local.md")
+"""Claude Code keeps these out of git, and they often hold tokens."""
 
 _CHARACTER_CLASSES = {"alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "digit": "0-9", "lower": "a-z", "upper": "A-Z"}
 
@@ -47,6 +50,7 @@ class Ignores:
     def __init__(self, git: Iterable[_Rule] = (), exclude: Iterable[_Rule] = ()) -> None:
         self._git = tuple(git)
         self._exclude = tuple(exclude)
+        self._entered: dict[Path, Ignores] = {}
         self._tests = [
             (matcher, rule) for rule in reversed(self._git + self._exclude) if (matcher := name_matcher(rule.glob))
         ]
@@ -63,8 +67,9 @@ class Ignores:
             kept = (rule for rule in rules if not rule.matches(name, is_dir=True))
             rules = [*_carry(kept, name), *_read(folder / ".gitignore")]
         results = _parse("**/evals/results/", Reason("git", "holds the transcripts of evaluations"))
+        personal = (_parse(f"**/{name}", Reason("git", "holds one person's settings")) for name in PERSONAL_FILES)
         excluded = (_parse(line, Reason("exclude", f'is excluded by "{line}"')) for line in exclude)
-        return cls(rules, filter(None, [results, *excluded]))
+        return cls(rules, filter(None, [results, *personal, *excluded]))
 
     def reason(self, name: str, *, is_dir: bool) -> Reason | None:
         """Return why this entry of the folder is left out, or None if it is not."""
@@ -74,6 +79,16 @@ class Ignores:
             if (is_dir or not rule.folders_only) and matcher(name):
                 return rule.reason
         return None
+
+    def reasons(self, folder: Path, file: Path) -> Iterator[tuple[str, Reason]]:
+        """Yield each path that is left out on the way from this folder down to `file`, with the reason."""
+        path, ignores = folder, self
+        for name in file.relative_to(folder).parts:
+            path /= name
+            if reason := ignores.reason(name, is_dir=path != file):
+                yield path.relative_to(folder).as_posix(), reason
+            if path != file:
+                ignores = ignores._entered.get(path) or ignores._entered.setdefault(path, ignores.enter(path))
 
     def enter(self, folder: Path) -> "Ignores":
         git = [*_carry(self._git, folder.name), *_read(folder / ".gitignore")]

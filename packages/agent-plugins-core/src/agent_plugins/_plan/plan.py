@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from .._errors import AgentPluginError
 from .._paths import is_junk
-from .ignore import Ignores, NoIgnores, Reason
+from .ignore import PERSONAL_FILES, Ignores, NoIgnores, Reason
 from .settings import Settings, find_project, read_settings
 from .walk import Walk
 
@@ -63,8 +63,8 @@ class Selection:
     def withholds(self, path: str) -> bool:
         """Whether this file of the project must stay out of an sdist, though another backend packed it.
 
-        Outside `skills/` that holds only for junk and evaluations' transcripts: any other file that the plugin leaves
-        out may be needed to build the package.
+        Outside `skills/` that holds only for junk, transcripts and personal settings: any other file that the plugin
+        leaves out may be needed to build the package.
         """
         file, root = self.plan.project / path, self.plan.root
         if file == root or not file.is_relative_to(root):
@@ -72,8 +72,8 @@ class Selection:
         target = PurePosixPath(file.relative_to(root))
         top = target.parts[0]
         reasons = filter(None, (self._left_out.get(str(step)) for step in (target, *target.parents)))
-        is_transcript = "/evals/results/" in f"/{target}/"
-        return is_junk(top) or is_transcript or any(reason.kind == "junk" or top == "skills" for reason in reasons)
+        is_private = "/evals/results/" in f"/{target}/" or any(map(target.match, PERSONAL_FILES))
+        return is_junk(top) or is_private or any(reason.kind == "junk" or top == "skills" for reason in reasons)
 
 
 def build_plan(project: str | os.PathLike[str] = ".") -> BuildPlan:

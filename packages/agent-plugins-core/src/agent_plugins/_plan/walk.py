@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from .._errors import AgentPluginError
@@ -76,20 +76,12 @@ class Walk:
 
     def _follow(self, link: Path) -> Path:
         source = resolve(link, inside=self.root)
-        for path, reason in self._reasons(source):
-            if reason and reason.kind != "exclude":
+        for path, reason in self._ignores.reasons(self.root, source):
+            if reason.kind != "exclude":
                 raise AgentPluginError(
                     f"{link}: this symlink would ship a copy of {source}, but {reason.explain(path)}."
                 )
         return source
-
-    def _reasons(self, file: Path) -> Iterator[tuple[str, Reason | None]]:
-        """Yield each path from the root down to `file`, with the reason if it is ignored."""
-        path, ignores = self.root, self._ignores
-        for name in file.relative_to(self.root).parts:
-            path /= name
-            yield path.relative_to(self.root).as_posix(), ignores.reason(name, is_dir=path != file)
-            ignores = ignores.enter(path)
 
 
 def _include_glob(pattern: str) -> Glob:

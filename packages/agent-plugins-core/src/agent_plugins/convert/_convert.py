@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -33,6 +33,7 @@ def convert(
     default_name: str | None = None,
     force: bool = False,
     variables: Mapping[str, str] | None = None,
+    keep_personal: bool = False,
 ) -> Report:
     """Write each plugin in `src` to `dest/<name>/`, in the Agent Plugins format.
 
@@ -42,6 +43,7 @@ def convert(
         default_name: The plugin's name for skills without a manifest. The default is the name of `src`.
         force: Replace a folder in `dest` that has other content.
         variables: Values to write into servers' entries in place of `${NAME}`.
+        keep_personal: Keep Claude Code's personal files in a valid plugin, for a signature or a lock that covers them.
 
     Returns:
         The outcome for each plugin. One that cannot be written is in `failed`, and does not stop the others.
@@ -68,20 +70,23 @@ def convert(
                 source = unpack(src, Path(scratch, re.sub(r"(?<=[^.])(\.tar)?\.\w+$", "", src.name)))
             if is_staged(source / STAGED) and not (source / "plugin.json").exists():
                 source /= STAGED
-            run = _Run(src, source, dest, default_name or source.name, force, UserValues(variables or {}))
-            return run.convert(only)
+            given = UserValues(variables or {})
+            return _Run(src, source, dest, default_name or source.name, force, given, keep_personal).convert(only)
     except OSError as error:
         raise AgentPluginError(printable(_explain(error))) from error
 
 
+@dataclass
 class _Run:
-    def __init__(self, src: Path, source: Path, dest: Path, default_name: str, force: bool, given: UserValues) -> None:
-        self._src = src  # as the user gave it
-        self._source = source
-        self._dest = dest
-        self._default_name = default_name
-        self._force = force
-        self._given = given
+    _src: Path  # as the user gave it
+    _source: Path
+    _dest: Path
+    _default_name: str
+    _force: bool
+    _given: UserValues
+    _keep_personal: bool
+
+    def __post_init__(self) -> None:
         self._scan = lru_cache(maxsize=1)(scan)  # the entries that share a folder come one after another
         self._failed: list[Failure] = []
 
@@ -141,9 +146,8 @@ class _Run:
         candidate, target = identity.candidate, self._dest / name
         if candidate.root.is_relative_to(target):
             raise AgentPluginError(f"writing to {target} would replace the source. Write to another folder.")
-        draft = draft_plugin(
-            identity, name, self._scan(candidate.root, candidate.boundary, candidate.skip), self._given
-        )
+        source = self._scan(candidate.root, candidate.boundary, candidate.skip)
+        draft = draft_plugin(identity, name, source, self._given, keep_personal=self._keep_personal)
         plugin = write(Tree(draft.files, _empty_folders(draft)), target, check=_load_valid, force=self._force)
         agents = sorted(path.stem for path in (target / AGENTS).glob("*.yaml"))
         return ConvertedPlugin(

@@ -73,7 +73,7 @@ def identify(candidate: Candidate, folder_name: str) -> Identity:
     return Identity(candidate, declarations, names if any(map(slug, names)) else [*names, folder_name], notes)
 
 
-def draft_plugin(identity: Identity, name: str, source: Tree, given: UserValues) -> Draft:
+def draft_plugin(identity: Identity, name: str, source: Tree, given: UserValues, *, keep_personal: bool) -> Draft:
     candidate = identity.candidate
     declarations = copy.deepcopy(identity.declarations)
     draft = Draft(source, candidate.boundary, declarations, identity.dialects[0], name, candidate.is_subset, given)
@@ -82,6 +82,8 @@ def draft_plugin(identity: Identity, name: str, source: Tree, given: UserValues)
         note for note in source.refused if not any(is_below(note.path, root) for root in candidate.nested)
     ]
     if plugin := _valid_plugin(identity, name):
+        if not keep_personal:
+            leftovers.drop_personal_files(draft)
         leftovers.report_foreign_components(draft)
         for skill in plugin.skills.values():
             report_skill_losses(draft, f"skills/{skill.path.name}/SKILL.md", skill.fields, skill.body)
@@ -119,6 +121,8 @@ def _convert(draft: Draft, nested: list[str]) -> None:
     leftovers.drop_unused(draft)
     keep_needed_files(draft)
     leftovers.drop_personal_files(draft)
+    if not draft.declarations:
+        leftovers.drop_ignored_files(draft)
     if not draft.declarations and not any(
         path.startswith(("skills/", f"{SPLOX}/", "mcp.json")) for path in draft.files
     ):

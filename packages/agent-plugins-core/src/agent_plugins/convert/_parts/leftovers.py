@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Collection
+from pathlib import Path
 
+from ..._plan.ignore import PERSONAL_FILES, Ignores
 from .._draft.draft import SPLOX, Draft
 from .._files.names import is_below, parents
 from .._find.dialects import CURSOR, GEMINI, MARKETPLACES
@@ -21,7 +23,7 @@ _WITHOUT_COUNTERPART = {
     "themes": "themes",
 }
 _OF_GEMINI = {"GEMINI.md": "context files", "policies": "rules that deny tools"}
-PERSONAL_FILE = re.compile(r"(.*/)?(\.claude/settings\.local\.json|CLAUDE\.local\.md)")
+PERSONAL_FILE = re.compile(f"(.*/)?({'|'.join(map(re.escape, PERSONAL_FILES))})")
 _OF_A_PROJECT = re.compile(r"(\.[\w-]+/(?:commands|agents))/.+\.(?:md|toml)")
 _LEGAL = re.compile(r"licen[cs]e|copying|notice|third.party", re.IGNORECASE)
 
@@ -64,9 +66,31 @@ def drop_unused(draft: Draft) -> None:
 
 
 def drop_personal_files(draft: Draft) -> None:
-    """Claude Code keeps these out of git, and they often hold tokens."""
     for path in list(filter(PERSONAL_FILE.fullmatch, draft.files)):
         draft.leave(draft.files.pop(path).origin, "not copied: it holds one person's settings")
+
+
+def drop_ignored_files(draft: Draft) -> None:
+    """A project without a manifest was never meant to be handed on, and what git ignores in it is often private.
+
+    What a server or a hook may start from, such as a built `dist/`, stays. So do the skills' own files.
+    """
+    root = draft.boundary
+    ignores = Ignores.of_root(root, root, ())
+    starts = " ".join(draft.files[path].text() for path in ("mcp.json", HOOKS, "package.json") if path in draft.files)
+    ignored: dict[str, list[str]] = {}
+    for path, file in draft.files.items():
+        if isinstance(file.content, Path) and not path.startswith("skills/"):
+            place, reason = next(ignores.reasons(root, file.content), ("", None))
+            if reason and reason.kind == "git":
+                ignored.setdefault(place, []).append(path)
+    for place, paths in ignored.items():
+        if re.search(rf"(?<![\w.-]){re.escape(place)}(?![\w.-])", starts):
+            draft.repaired(place, "copied though git ignores it, since a server, a hook or package.json names it")
+        else:
+            draft.leave(place, "not copied: git ignores it")
+            for path in paths:
+                del draft.files[path]
 
 
 def report_inert_files(draft: Draft) -> None:

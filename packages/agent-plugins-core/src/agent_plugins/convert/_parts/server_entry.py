@@ -22,6 +22,8 @@ _TYPES = {"stdio": "stdio", "local": "stdio", "sse": "sse"} | dict.fromkeys(
     ("http", "https", "streamablehttp", "remote", "url"), "streamable-http"
 )
 _CONTAINERS = ("docker", "podman")
+_ABSOLUTE = re.compile(r"(?:~|[A-Za-z]:|\$\{?(?:env:)?(?:HOME|userHome)\}?)?/")
+_PROGRAM = re.compile(r".*?/(?:\.?s?bin/[^/\s]+|(?:node|npx|python[\d.]*|uvx?|bun|deno|java)(?:\.exe)?)(?=\s|$)")
 _SECRET_KEY = re.compile(r"[\w.-]+", re.ASCII)
 _PLACES = re.compile(rf"\$\{{(?:PLUGIN_ROOT|PLUGIN_DATA|{WORKSPACE})\}}")
 
@@ -113,9 +115,11 @@ class Translation:
             return [command] if command else []
         if re.search(r"[|&;<>`]|\$\(|^\w+=", command):
             raise Untranslatable("its command is a shell script, not a program; move it into a file")
-        self.repairs.append("split the command into a program and its arguments")
+        program = _absolute_program(command)
+        if program != command:
+            self.repairs.append("split the command into a program and its arguments")
         try:
-            return shlex.split(command)
+            return [*filter(None, [program]), *shlex.split(command.removeprefix(program))]
         except ValueError as error:
             raise Untranslatable("its command has a quote that is not closed") from error
 
@@ -274,6 +278,16 @@ class Translation:
 
     def _value(self, written: str) -> Value:
         return read_value(self._draft.follow_moves(written), self._defaults)
+
+
+def _absolute_program(command: str) -> str:
+    """Return the path that starts a command line, if it is absolute and has spaces that nothing quotes, or else "".
+
+    The text alone decides, not this machine's files, so that every machine converts alike.
+    """
+    head = re.split(r"""\s+(?=--?\w|[/.~$@"']|\w+:[/\\])""", command)[0]
+    path = found[0] if (found := _PROGRAM.match(head)) else head
+    return path if _ABSOLUTE.match(path) and "/" in path.partition(" ")[2] and "\\" not in path else ""
 
 
 def _origin(template: str) -> str:

@@ -46,7 +46,8 @@ def _convert_dialect(
     fetched: Fetched, destination: Path, only: str | None, variables: Mapping[str, str]
 ) -> Converted | RemotePlugin:
     """Write the fetched plugin, or the one named `only`, below `destination`."""
-    report = convert(fetched.folder, destination, only=only, default_name=fetched.name or None, variables=variables)
+    name = fetched.name or None
+    report = convert(fetched.folder, destination, only=only, default_name=name, variables=variables, keep_personal=True)
     plugins = report.plugins
     names = sorted({each.name for group in (plugins, report.remote, report.failed) for each in group})
     if len(names) > 1 and ORIGIN in fetched.details:

@@ -1,4 +1,4 @@
-"""An author's own notes and settings for a client, which often hold tokens. Conversion keeps a valid plugin's."""
+"""An author's own notes and settings for a client, which often hold tokens."""
 
 from contextlib import suppress
 from pathlib import Path

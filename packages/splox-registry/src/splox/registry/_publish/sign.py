@@ -16,7 +16,6 @@ from splox.machine import InputError, Machine, current, warn_once
 
 from .._base.diff import differences, first_few, summarize
 from .._base.download import file_digest
-from .._intake.personal import personal_files
 from .._signing.keys import Key, load_key
 from .._signing.signature import SIGNATURE, signature_text
 from .._sources.git.ignored import ignored_by_git
@@ -46,8 +45,6 @@ def _sign_folder(folder: Path, key: Key, scratch: Path, machine: Machine) -> Non
     if not report.plugins:
         raise InputError(f"{folder} cannot be signed: {report.failed[0].message}")
     copy = report.plugins[0].path
-    for name in personal_files(copy):
-        (copy / name).unlink()
     files = file_digests(copy)
     own = {name: file_digest(folder / name) for name in files if (folder / name).is_file()}
     if changes := differences(own, files):

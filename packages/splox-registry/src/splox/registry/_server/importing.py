@@ -42,8 +42,8 @@ def import_plugins(
         fetched = fetch(Request(typed, machine, scratch))
         if fetched.wheel:
             raise InputError(f"{source} is a wheel. Publish it with `splox plugin publish`.")
-        packs = find_packs(fetched.folder)
-        report = None if packs else convert(fetched.folder, scratch / "converted", default_name=fetched.name or None)
+        packs, out = find_packs(fetched.folder), scratch / "converted"
+        report = None if packs else convert(fetched.folder, out, default_name=fetched.name or None, keep_personal=True)
         owner = publisher or _publisher_for(fetched)
         key = _key_of(store, owner, trust)
 
