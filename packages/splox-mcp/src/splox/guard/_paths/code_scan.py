@@ -14,13 +14,23 @@ from splox.machine import Machine
 from splox.machine._stamps import SETTLED_NS
 
 from ..sandbox._paths import trace
-from ..sandbox._supervisor.code_files import GIT_CONFIGS, IN_HOME, OF_CLIENTS, SKIPPED, CodeFiles, is_git_folder
+from ..sandbox._supervisor.code_files import (
+    GIT_CONFIGS,
+    IN_HOME,
+    LAST_NAMES,
+    OF_CLIENTS,
+    SKIPPED,
+    CodeFiles,
+    is_git_folder,
+)
 from .places import hidden_places, in_home, real, sealed_places, tree_code, within
 
 MAX_BYTES = 8 * 2**20
 
 # `core.hooksPath` and `include.path`. In any section and anywhere in a line, as a path too many only protects more.
 _NAMED_PATH = re.compile(r'(?:^|\])[ \t]*(hooks)?path[ \t]*=((?:"[^"\n]*"|[^"#;\n])*)', re.IGNORECASE | re.MULTILINE)
+# A folder's stamp, the folders to enter, and the entries that the table must judge, each with its file type.
+_Listing = tuple[object, tuple[str, ...], tuple[tuple[str, int], ...]]
 
 
 class Version(NamedTuple):
@@ -126,48 +136,62 @@ def scan(
     A folder that was made unreadable after the time `since` is made readable.
     """
     closed = {place.as_posix() for place in (*hidden_places(machine), *sealed_places(machine))}
-    listings, table = _listings(tuple(folders), tuple(places)), CodeFiles(folders, places)
+    listings, table = _listings(tuple(folders)), CodeFiles(folders, places)
     on_the_way = {parent.as_posix().casefold() for path in only for parent in Path(path).parents}
     wanted, settled = tuple(f"{path.casefold()}/" for path in only), time.time_ns() - SETTLED_NS
-    paths: set[str] = set()
+    own_places = {place.casefold() for place in places}
+    holders = {place.rpartition("/")[0] or "/" for place in own_places}
+    paths: list[str] = []
+    counting: set[str] = set()  # the folders in which every file counts
     pending = [*folders]
-    while pending:
+    while pending:  # for each folder of a project, so it does little besides the system calls
         folded = (folder := pending.pop()).casefold()
         if folder in closed or (only and folded not in on_the_way and not f"{folded}/".startswith(wanted)):
             continue
         closed.add(folder)  # one of `folders` may lie in another
-        with suppress(OSError):
+        above, _, name = folded.rpartition("/")
+        if (name in LAST_NAMES or above in counting or folded in own_places) and table.name(f"{folder}/any"):
+            counting.add(folded)
+        try:
             status = os.lstat(folder)
             if since and status.st_ctime_ns >= since and ~status.st_mode & (stat.S_IRUSR | stat.S_IXUSR):
                 Path(folder).chmod(status.st_mode | stat.S_IRWXU)
             # What is in a hooks folder counts as soon as a HEAD lies beside that.
-            stamp = (status.st_ino, status.st_ctime_ns, all_count := table.name(f"{folder.rstrip('/')}/any"))
+            every_file = folded in counting or folded in holders
+            stamp = (status.st_ino, status.st_ctime_ns, every_file)
             if (listing := listings.get(folder)) is None or listing[0] != stamp:
-                listing = (stamp, *_list(table, folder, bool(all_count)))
+                listing = _list(folder, stamp, every_file)
                 if status.st_ctime_ns < settled:
                     listings[folder] = listing
-            paths.update(listing[1])
-            pending += listing[2]
+        except OSError:
+            continue
+        _, inner, others = listing
+        pending += inner
+        for path, mode in others:
+            if table.name(path, link=mode == stat.S_IFLNK):
+                (pending if mode == stat.S_IFDIR else paths).append(path)
     return sorted(paths)
 
 
 @lru_cache(maxsize=8)
-def _listings(folders: tuple[str, ...], places: tuple[str, ...]) -> dict[str, tuple[object, list[str], list[str]]]:
+def _listings(folders: tuple[str, ...]) -> dict[str, _Listing]:
     """What `_list` gave for each folder, so that an unchanged one costs a single `stat`."""
     return {}
 
 
-def _list(table: CodeFiles, folder: str, all_count: bool) -> tuple[list[str], list[str]]:
-    files, folders, start = [], [], folder.rstrip("/") + "/"
+def _list(folder: str, stamp: object, every_file: bool) -> _Listing:
+    inner, others = [], []
     with os.scandir(folder) as entries:
         for entry in entries:
-            path = start + entry.name
-            if not entry.is_dir(follow_symlinks=False):
-                link = entry.is_symlink()
-                if (all_count or link or entry.name.casefold() in table.last_names) and table.name(path, link=link):
-                    files.append(path)
-            elif entry.name == "objects" and folder.endswith("/.git"):
-                continue
-            elif entry.name not in SKIPPED or "/.git/" in path or (entry.name == "__pycache__" and table.name(path)):
-                folders.append(path)
-    return files, folders
+            name = entry.name
+            if entry.is_symlink():
+                others.append((entry.path, stat.S_IFLNK))
+            elif not entry.is_dir():
+                if every_file or name.casefold() in LAST_NAMES:
+                    others.append((entry.path, stat.S_IFREG))
+            elif name in SKIPPED and "/.git/" not in entry.path:
+                if name == "__pycache__":
+                    others.append((entry.path, stat.S_IFDIR))
+            elif name != "objects" or not folder.endswith("/.git"):
+                inner.append(entry.path)
+    return stamp, tuple(inner), tuple(others)  # the garbage collector soon leaves tuples alone

@@ -40,6 +40,8 @@ GIT_PARTS = (*GIT_CONFIGS, "commondir", "hooks")
 
 _PATTERNS = frozenset(name for names in _TABLE.values() for name in names.split())
 _PARENTS = frozenset(name.partition("/")[0] for name in _PATTERNS if "/" in name)
+LAST_NAMES = frozenset(name.rpartition("/")[2] for name in (*_PATTERNS, *GIT_PARTS, ".git"))
+"""A file or folder with another name counts only if it is a link or a place, or if all beside it count."""
 OF_CLIENTS = [name for name in _PATTERNS if name.startswith((".claude/", ".codex/", ".gemini/", ".cursor/"))]
 """Those that a client also has in the home folder."""
 
@@ -61,9 +63,8 @@ class CodeFiles:
 
     def __init__(self, folders: list[str], places: list[str]) -> None:
         self.folders = sorted(folders, key=len, reverse=True)
-        self._places = tuple(place.casefold() + "/" for place in places)
-        self.last_names = {name.casefold().rpartition("/")[2] for name in (*_PATTERNS, *GIT_PARTS, ".git", *places)}
-        """A regular file with another name counts only if every file in its folder does."""
+        starts = tuple(folder.casefold().rstrip("/") + "/" for folder in folders)
+        self._places = tuple(lower + "/" for lower in map(str.casefold, places) if lower.startswith(starts))
 
     def name(self, path: str, link: bool = False, is_git: "Callable[[str], bool]" = is_git_folder) -> str | None:
         """The end of `path` that makes it such a file, or None. A grant of that file itself opens it.
