@@ -1,6 +1,7 @@
 """The parts that decide, apart from the parts that enforce. Nothing here connects anywhere."""
 
 import os
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -74,6 +75,11 @@ def test_only_the_internets_addresses_are_public(monkeypatch):
     disguised = "::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1::"
     assert [address for address in f"{inward} {disguised}".split() if _hosts.is_public(address)] == []
     assert all(map(_hosts.is_public, ["11.0.0.1", "2a00::1", "64:ff9b::11.0.0.1"]))
+
+
+def test_an_address_is_not_ours_just_because_it_can_be_bound(monkeypatch):
+    monkeypatch.setattr(socket.socket, "bind", lambda self, address: None)  # as with `ip_nonlocal_bind`
+    assert not _hosts._is_ours(_hosts.as_address("192.0.2.77"))
 
 
 def test_a_plain_request_cannot_name_another_host():

@@ -104,9 +104,14 @@ def is_public(host: str) -> bool:
 def _is_ours(address: IPv4Address | IPv6Address) -> bool:
     import socket
 
-    with suppress(OSError), socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
-        probe.bind((str(address), 0))
-        return True
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        # Not by `bind`, which takes any address where `ip_nonlocal_bind` is set. Nothing is sent.
+        if address.version == 4:
+            probe.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, address.packed)  # takes only one of ours
+            return True
+        probe.connect((str(address), WEB_PORTS[0]))  # the source is the destination if that is ours
+        return as_address(probe.getsockname()[0]) == address
     return False
 
 
