@@ -148,6 +148,17 @@ def test_a_link_that_a_script_leaves_is_not_followed(decoy):
     assert not [path for path in current().home.rglob("*") if path.name in ("key", "keys", decoy.name)]
 
 
+def test_the_workspace_is_also_where_the_persons_links_lead(workspace, tmp_path, monkeypatch):
+    (home := tmp_path / "linked-home").symlink_to(workspace.parent)
+    (project := tmp_path / "project").symlink_to(workspace)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PWD", str(project))
+    install_skill()
+    assert run("touch", home / workspace.name / "a", project / "b") == (0, "")
+    assert (workspace / "a").exists() and (workspace / "b").exists()
+    assert "Only the standard streams" in run("cat", "/dev/fd/63")[1]
+
+
 def test_a_temporary_file_is_there_for_the_next_command_and_the_caller_is_told_where(mechanism):
     install_skill()
     _, note = run("sh", "-c", 'echo step > "$TMPDIR/out.txt"')

@@ -15,6 +15,7 @@ from splox.guard.client_shell import __main__ as in_process
 from splox.guard.shell import Boundary
 from splox.machine import current
 from tests.splox_mcp.guard.steps import splox, splox_json
+from tests.splox_registry.making import commit, git
 from tests.support.installed import install
 from tests.support.sandbox import needs_sandbox
 
@@ -106,7 +107,33 @@ def test_a_folder_that_the_model_names_is_no_workspace(home):
 def test_a_command_cannot_take_the_hook_out(workspace):
     done = Hook().run("""mkdir .claude; echo '{"disableAllHooks": true}' > .claude/settings.local.json""")
     assert "that was undone" in done.stderr
-    assert not (workspace / ".claude/settings.local.json").exists()
+    assert not (settings := workspace / ".claude/settings.local.json").exists()
+    assert shlex.split(done.stderr.rpartition("in their own terminal: ")[2])[4:] == ["--write", str(settings)]
+
+
+def test_everyday_work_loses_nothing_and_is_told_only_what_helps(home, workspace, tmp_path, monkeypatch):
+    (workspace / "a").write_text("a"), commit(workspace)
+    git(workspace, "worktree", "add", tmp_path / "linked")
+    (home / ".gitconfig").touch()
+    (link := tmp_path / "linked-home").symlink_to(home)
+    monkeypatch.setenv("HOME", str(link))
+    install("fails", skills=["tides"], files={"skills/tides/fail.sh": "exit 3"})
+    hook = Hook()
+    done = hook.run("git worktree prune && git config rerere.enabled true")
+    assert (done.returncode, done.stderr, (workspace / ".git/worktrees/linked/index").exists()) == (0, "", True)
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        port = unserved.getsockname()[1]
+        done = hook.run(
+            f"(ls /etc; cat ~/.gitconfig; : </dev/tcp/127.0.0.1/{port}) &>/dev/null; sleep 1000 & "
+            "sh ~/.claude/skills/tides/fail.sh"
+        )
+    assert done.returncode == 3
+    assert done.stderr.splitlines() == [
+        "splox: What a command starts with `&` ends with it.",
+        f"splox: Nothing listens at 127.0.0.1:{port} outside this command. "
+        "Start a server in the same command that uses it.",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -69,8 +69,8 @@ def _undoing(now: Standing, folders: Sequence[Path]) -> Iterator[Watch]:
         with watching(now.machine, folders, now.package.name, plugin=now.package.name) as watch:
             yield watch
     finally:
-        for line in watch.notice().splitlines() if watch else ():
-            warn_once(line)
+        if watch:
+            watch.warn()
 
 
 def _linked(paths: Sequence[str]) -> list[tuple[int, int]]:

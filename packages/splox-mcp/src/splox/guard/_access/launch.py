@@ -25,11 +25,13 @@ from .._paths.places import (
     secret_places,
     spelled,
     unhidden_places,
+    usual_spellings,
     within,
     without_secrets,
 )
 from .._permissions.model import Permissions
 from .._permissions.secret_templates import filled
+from .._shell.repository import work_tree_marks
 from ..sandbox import Blocked, Confinement, Denial, Denials, Launch, SandboxUnavailable, confine
 from .code_files import protecting_code_files
 from .containment import contained, run_variables
@@ -196,7 +198,11 @@ def plugin_confinement(
         frozen=frozen,
         own_read=own_read,
         own_write=[*own_write, real(machine.data_dir(package))],
-        aliases=[path for path in aliases if real(path) in (*read, *write)],
+        existing=work_tree_marks(usable),
+        aliases=[
+            *(path for path in aliases if real(path) in (*read, *write)),
+            *usual_spellings(machine, [*read, *write]),
+        ],
         trusted_path=_trusted_path(now, environments) if now.installed else None,
         folders=[path for path in usable if not is_code_file(machine, path)],
         network=permissions.network,

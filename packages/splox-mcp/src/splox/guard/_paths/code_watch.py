@@ -57,6 +57,10 @@ class Watch:
             lines.append(f"  and {len(self.changes) - _MAX_NAMED} more, which `splox audit` lists")
         return "\n".join(lines) if self.changes else ""
 
+    def warn(self) -> None:
+        for line in self.notice().splitlines():
+            warn_once(line)
+
     def keep(self) -> None:
         """Make the changes after all, as the person has agreed to them."""
         with section(self.machine, _SECTION):
@@ -130,8 +134,7 @@ def finish_abandoned(machine: Machine) -> None:
     with section(machine, _SECTION):
         for baseline, died in abandoned(machine):
             changes = _undo(machine, baseline, lambda path: _changed_at(Path(path)) <= died)  # noqa: B023
-            if changes:
-                warn_once(Watch(machine, baseline.writer, changes).notice())
+            Watch(machine, baseline.writer, changes).warn()
 
 
 def _changed_at(path: Path) -> int:

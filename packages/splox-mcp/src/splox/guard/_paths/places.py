@@ -219,6 +219,14 @@ def spelled(machine: Machine, grant: str) -> Path:
     return Path(grant).expanduser()  # the home that the user accepted it for, whatever a run sets HOME to
 
 
+def usual_spellings(machine: Machine, places: Sequence[Path]) -> list[Path]:
+    """The person's own paths for their home and their working folder, which may lead to `places` through links."""
+    paths = filter(Path.is_absolute, [machine.user_home, machine.workspace, Path(machine.environ.get("PWD", ""))])
+    return [
+        path for path in paths if any(within(place, [real(path)]) or within(real(path), [place]) for place in places)
+    ]
+
+
 def granted_places(
     machine: Machine, package: Package, permissions: Permissions, warn: Warn = warn_once
 ) -> tuple[list[Path], list[Path]]:

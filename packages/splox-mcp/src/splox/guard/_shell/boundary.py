@@ -21,13 +21,14 @@ from .._paths.places import (
     skill_copies,
     tree_code,
     unhidden_places,
+    usual_spellings,
     within,
     without_secrets,
     working_places,
 )
 from ..sandbox import Confinement
 from .grants import ShellGrants, is_isolated, shell_grants
-from .repository import enclosing_repository, git_folders, ignored_places, run_git
+from .repository import enclosing_repository, git_folders, ignored_places, run_git, work_tree_marks
 from .tool_settings import plain_cargo_settings
 from .toolchains import toolchain_places
 
@@ -170,6 +171,8 @@ class Boundary:
                 *(self.caches, *unhidden_places(machine, self.working)),
                 *(path for path in opened if not within(path, [*sealed, *hidden])),
             ],
+            existing=work_tree_marks(write),
+            aliases=usual_spellings(machine, self.readable),
             network=self.grants.permissions.network,
             open_network=self.grants.open_network,
             listen=True,

@@ -51,6 +51,7 @@ def shell_environment(boundary: Boundary, *, confined: bool) -> dict[str, str]:
         variables = {
             **_allowed(environ, (*_ALLOWED, *(() if confined else _PROXIES))),  # a sandbox has a proxy of its own
             **{name: environ[name] for name in environ if is_isolated(machine) and fnmatchcase(name, _EVALUATION)},
+            "npm_config_update_notifier": "false",  # or `npm test` would ask for the registry
             **toolchain_homes(environ, boundary.user_home),
             **{name: str(boundary.caches / folder) for name, folder in _CACHES.items()},
             **copy_settings(environ, boundary.user_home, git_config, boundary.settings, boundary.caches),

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from splox.machine import InputError, Machine, current, warn_once
+from splox.machine import InputError, Machine, current
 
 from .._audit.log import record
 from .._base.errors import Refused
@@ -108,9 +108,8 @@ async def ask_to_keep(watch: Watch) -> str:
         question = Question(_verdict(SHELL), {"changed": paths}, under_way=True, wording=wording)
         if await ask_async(question, machine) in ("once", "always"):
             await asyncio.to_thread(watch.keep)
-    if notice := watch.notice():
-        warn_once(notice)
-    return notice
+    watch.warn()
+    return watch.notice()
 
 
 class HostQuestions:

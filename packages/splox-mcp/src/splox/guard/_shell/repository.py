@@ -68,6 +68,21 @@ def git_folders(top: Path) -> list[Path]:
     return [folder] if top in trees and (folder / "objects").is_dir() else []
 
 
+def work_tree_marks(writable: Sequence[Path]) -> list[Path]:
+    """The `.git` files of the other work trees of the `writable` repositories.
+
+    If git cannot see one, `gc` and `worktree prune` delete that work tree's index and HEAD.
+    """
+    marks = []
+    for folder in (each for place in writable for each in (place, place / ".git")):
+        with suppress(OSError):
+            for own in (folder / "worktrees").iterdir():
+                mark = real(own / text_at(own / "gitdir"))
+                if mark.name == ".git" and git_folders(mark.parent) == [folder]:
+                    marks.append(mark)
+    return marks
+
+
 def enclosing_repository(workspace: Path) -> Path | None:
     """The top of the repository that the workspace is a subfolder of."""
     top = next((folder for folder in (workspace, *workspace.parents) if os.path.lexists(folder / ".git")), workspace)

@@ -38,7 +38,7 @@ def refusal(client: str, tool: str, given: Any, workspace: str, cwd: str) -> str
     if _OURS.match(tool) or not isinstance(given, dict):
         return ""
     boundary = Boundary(machine := current().replace(client=client, workspace=Path(workspace)))
-    for place in (real(machine.path(path, start=Path(cwd))) for path in _paths(tool, given)):
+    for place in dict.fromkeys(real(machine.path(path, start=Path(cwd))) for path in _paths(tool, given)):
         if may_be_within(place, [real(machine.home)]):
             reason = _in_the_home(machine, tool, place)
         else:

@@ -22,6 +22,7 @@ from .._base.errors import Reason
 from .._base.redact import mask_known
 from .._base.safe_open import open_place
 from .._gate.shell import confine_shell
+from .._network.hosts import LOOPBACK, split
 from .._paths.places import hidden_places, real, sealed_places, within
 from .._permissions.model import Permissions
 from .._shell.boundary import Boundary
@@ -34,6 +35,12 @@ from ..scripts import answers
 # The client's PATH, without our Python in front, and what it sets so that no program waits for a key.
 _PASSED_ON = ("PATH", "PAGER", "GIT_PAGER", "GH_PAGER", "GIT_EDITOR", "GIT_TERMINAL_PROMPT")
 _NOT_RUN = 126
+_LEFT_RUNNING = "What a command starts with `&` ends with it."
+_OWN_SERVER = "Start a server in the same command that uses it."
+_AFTERWARDS = (
+    "; { code=$?; set +eux; } 2>/dev/null; "
+    f"[[ $! && $(jobs -pr) ]] && echo {shlex.quote(f'splox: {_LEFT_RUNNING}')} >&2; exit $code"
+)
 
 
 def main(folder: str, name: str) -> int:
@@ -67,11 +74,12 @@ def _run(machine: Machine, job: dict[str, Any], cwd: Path) -> int:
     steps = [["export", f"{name}={machine.environ[name]}"] for name in _PASSED_ON if name in machine.environ]
     script = "; ".join(map(shlex.join, [*steps, ["eval", "--", job["command"]]]))
     with granted_once(skills), watch_command(machine) as watch, _tracking_cd(machine) as ending:
-        argv = [shutil.which("bash") or "/bin/bash", "-c", script + ending]
+        argv = [shutil.which("bash") or "/bin/bash", "-c", script + ending + _AFTERWARDS]
         with confine_shell(argv, {}, cwd, answers=answers(), report_paths=True) as launch:
             code = launch.run()
             denials = [denial for denial in launch.denials.take() if code or not denial.tentative]
-    _tell(*_explained(machine, denials), *watch.notice().splitlines())
+    undone = [str(change.path) for change in watch.changes]
+    _tell(*watch.notice().splitlines(), *_explained(machine, denials, undone[:MAX_SHOWN]))
     return code
 
 
@@ -93,20 +101,39 @@ def _tracking_cd(machine: Machine) -> Iterator[str]:
         inside.unlink()
 
 
-def _explained(machine: Machine, denials: Sequence[Denial]) -> list[str]:
-    """Log each denial. Return the lines to show, the last with the command that allows those shown."""
-    lines, wanted = [], Permissions()
+def _explained(machine: Machine, denials: Sequence[Denial], undone: Sequence[str]) -> list[str]:
+    """Log each denial. Return the lines to show, the last with the command that allows those shown and the `undone`."""
+    lines: list[str] = []
+    grants = [("write", path) for path in undone]
     for denial in denials:
+        if denial.permission == "read" and denial.target == str(real(machine.user_home) / ".gitconfig"):
+            continue  # npm always tries it. It may hold tokens, and git has a copy
+        if denial.permission == "network" and _is_unserved(denial.target):
+            lines.append(f"Nothing listens at {denial.target} outside this command. {_OWN_SERVER}")
+            continue
         closed = [*hidden_places(machine), *(sealed_places(machine) if denial.permission == "write" else ())]
         if denial.permission != "network" and within(real(Path(denial.target)), closed):
             denial = replace(denial, grant=None, reason="It belongs to Splox, and no grant opens it.")
         lines.append(line := denial.describe("The command"))
         record("boundary", machine, tool=f"{machine.client}/shell", decision="deny", source=Reason.SANDBOX, reason=line)
         if denial.grant and len(lines) <= MAX_SHOWN:
-            with suppress(SploxError):  # its name cannot be written as a grant
-                wanted |= Permissions(**{denial.permission: [denial.grant]})
+            grants.append((denial.permission, denial.grant))
+    wanted = Permissions()
+    for permission, grant in grants:
+        with suppress(SploxError):  # its name cannot be written as a grant
+            wanted |= Permissions(**{permission: [grant]})
     fix = [f"A person can allow it, in their own terminal: {grant_command(wanted)}"] if wanted else []
     return [*shortened(lines), *fix]
+
+
+def _is_unserved(target: str) -> bool:
+    """Whether it is a port of this machine that no grant would open: another command's server may have its own."""
+    host, port = split(target)
+    if host != LOOPBACK or sys.platform != "linux":
+        return False
+    from ..sandbox._supervisor.linux.sockets import listeners  # it loads ctypes
+
+    return not listeners(port or 0)
 
 
 def _tell(*lines: str) -> None:

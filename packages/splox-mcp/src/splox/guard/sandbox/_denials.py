@@ -149,7 +149,8 @@ class PathJudge:
 
     def denial(self, attempt: Attempt, path: Path) -> Denial | None:
         """`path` is as the program's sandbox resolves it, which may not have all of the machine's links."""
-        view, named = self._view, str(path)
+        view = self._view
+        named = str(path := path.parent if path in view.existing else path)  # it is of no use without its folder
         if attempt == "code":
             reason = "It makes other programs run code, so a grant of its folder does not cover it."
             return Denial("write", named, named, reason)
@@ -171,10 +172,12 @@ class PathJudge:
     def _is_probe(self, attempt: Attempt, path: Path) -> bool:
         if any(fnmatchcase(str(path), pattern) for pattern in _OPTIONAL.split()):
             return True
-        if attempt == "look" and (path in self._above or path in self._programs):
+        if attempt == "look" and (path in self._above or path in self._programs or path in self._view.links):
             return True
         if attempt not in ("look", "read"):
             return False
+        if str(path) in ("/", "/etc"):  # lsof and pip list them
+            return True
         if path.name == "src" and str(path) in sys.path:  # a checkout of ours, which our Python lists as it starts
             return True
         if path.parent in self._programs:  # harmless if the search goes on to find that program

@@ -43,6 +43,7 @@ class View:
     own_write: frozenset[Path] = frozenset()
     links: dict[Path, str] = field(default_factory=dict)
     """The links on the way to those paths, with their targets."""
+    existing: frozenset[Path] = frozenset()
     _known: dict[Path, Access] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -159,6 +160,7 @@ def resolve_view(confinement: Confinement, programs: Iterable[Path], links: dict
         own_read=present(confinement.own_read),
         own_write=present(confinement.own_write),
         links=links | {link: target for route in routes.values() for link, target in route.items()},
+        existing=frozenset(confinement.existing),
     )
     writable = view.write | view.own_write
     for path, route in routes.items():

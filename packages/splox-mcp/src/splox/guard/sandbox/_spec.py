@@ -71,6 +71,8 @@ class Confinement:
     """Readable even inside a hidden folder."""
     own_write: Sequence[Path] = ()
     """Writable even inside a hidden or frozen folder."""
+    existing: Sequence[Path] = ()
+    """Real paths whose absence would mislead a program. They seem to exist, and nothing of them can be read."""
     aliases: Sequence[Path] = ()
     """Other spellings of granted paths. The links on their way are shown, and open nothing."""
     trusted_path: str | None = None

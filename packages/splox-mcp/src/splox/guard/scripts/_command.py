@@ -32,6 +32,8 @@ from ._working_copy import WorkingCopy
 
 _MAX_NOTES = 10
 _OPTION = re.compile(r"^--?[\w-]+=")
+_DESCRIPTOR = re.compile(r"(?:^|=)/(?:dev|proc/self)/fd/(?![012]$)[0-9]+$")
+_NO_DESCRIPTORS = "Only the standard streams reach a script. In place of `<(…)`, use a pipe or a file in the workspace."
 
 
 @dataclass
@@ -167,7 +169,7 @@ class PluginCommand:
             with launch_in(confinement, now, None, argv, env, cwd) as launch:
                 yield launch
                 outcome.notes += launch.denials.report(succeeded=outcome.exit_code == 0).splitlines()
-            notes = []
+            notes = [_NO_DESCRIPTORS] if outcome.exit_code and any(map(_DESCRIPTOR.search, arguments)) else []
             try:
                 notes += working.keep_outputs() if working else []
             except OSError as error:

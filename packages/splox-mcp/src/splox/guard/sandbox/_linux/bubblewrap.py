@@ -46,9 +46,10 @@ def private_access(view: View, cwd: Path) -> dict[str, int]:
 def arguments(view: View, *, cwd: Path, tmp: Path, shm: Path, socket: Path, open_network: bool) -> list[str]:
     """Bubblewrap's options. It mounts in the order given, so parents come first and become read-only last."""
     mounts = dict(_mounts(view))
-    for path, target in view.links.items():
+    links = {path: ["--symlink", target] for path, target in view.links.items()}
+    for path, option in ({path: ["--dir"] for path in view.existing} | links).items():
         if view.inherited(path) is Access.NONE and path.parts[1] not in ("dev", "proc"):
-            mounts.setdefault(path, ["--symlink", target, str(path)])
+            mounts.setdefault(path, [*option, str(path)])
     if view.access(_TMP) is Access.NONE:
         mounts[_TMP] = ["--bind", str(tmp), str(_TMP)]
         # Folders on the way to a grant would lie in the private /tmp, where a stray write seems to succeed.
