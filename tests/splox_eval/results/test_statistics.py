@@ -177,3 +177,13 @@ def test_more_runs_help_only_where_runs_vary():
 def test_students_quantiles_are_those_of_the_tables():
     known = {(0.95, 2): 4.303, (0.95, 3): 3.182, (0.95, 6): 2.447, (0.99, 11): 3.106, (0.999, 120): 3.373}
     assert {key: round(t_quantile(*key), 3) for key in known} == known
+
+
+@pytest.mark.parametrize(("runs", "least"), [(1, 0.95), (2, 0.95), (3, 0.91), (5, 0.91), (10, 0.91)])
+def test_the_delta_of_a_single_case_covers_the_truth_at_any_two_rates(runs, least):
+    wins = range(runs + 1)
+    intervals = {(a, b): delta([(Cell(runs, a, a), Cell(runs, b, b))]) for a, b in product(wins, wins)}
+    chances = {p: [comb(runs, k) * p**k * (1 - p) ** (runs - k) for k in wins] for p in (i / 40 for i in range(41))}
+    for p, q in product(chances, chances):
+        covering = (outcome for outcome, found in intervals.items() if found.low <= p - q <= found.high)
+        assert sum(chances[p][a] * chances[q][b] for a, b in covering) >= least, (p, q)

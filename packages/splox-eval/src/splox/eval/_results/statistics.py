@@ -28,6 +28,8 @@ FEWEST_CASES = 5
 MOST_CASES = 1000
 """The largest suite that is ever advised."""
 
+_FEW_RUNS = 6  # with fewer in both arms together, the normal quantile covers as little as 83%
+
 Verdict = Literal["helps", "hurts", "cannot tell yet"]
 Basis = Literal["tasks like these", "these cases"]
 
@@ -78,7 +80,9 @@ def delta(pairs: Sequence[tuple[Cell, Cell]], *, confidence: float = 0.95) -> Es
     """The mean, over cases, of the first cell's mean less the second's."""
     weight = 1 / len(pairs)
     terms = [term for first, second in pairs for term in ((weight, first), (-weight, second))]
-    return _estimate(terms, NormalDist().inv_cdf((1 + confidence) / 2), lowest=-1.0)
+    runs = sum(cell.runs for _, cell in terms)
+    quantile = t_quantile(confidence, runs + 4) if runs < _FEW_RUNS else NormalDist().inv_cdf((1 + confidence) / 2)
+    return _estimate(terms, quantile, lowest=-1.0)
 
 
 def across_cases(pairs: Sequence[tuple[Cell, Cell]], *, confidence: float = 0.95) -> Estimate:
