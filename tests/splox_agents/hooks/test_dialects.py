@@ -43,9 +43,16 @@ def test_a_skills_disallowed_tools_are_refused_until_the_next_prompt(model, capa
 def test_a_model_starts_a_persons_skill_only_if_they_name_it(model):
     write_agent("Plugins")
     write_package("ops", files={"skills/deploy/SKILL.md": skill("deploy", "disable-model-invocation: yes\n")})
-    for prompt, result in (("Finish up.", "suggest that they type /deploy"), ("Use Deploy now.", "Do it.")):
-        model.script(call("skill", skill="deploy", file="SKILL.md"), "Done.")
+    read, refusal = call("skill", skill="deploy", file="SKILL.md"), "suggest that they type /deploy"
+    for prompt, result in (("Is the deployment or deploy-docs slow?", refusal), ("Use Deploy.", "Do it.")):
+        model.script(read, "Done.")
         assert result in splox("run", "--json", prompt).stdout
+
+    write_agent("Plugins", {"Delegates": "Helper"})
+    write_agent("Plugins", name="Helper")
+    model.script(call("Helper", task="Use deploy."), read, "No.", "Done.")
+    splox("run", "Finish up.")
+    assert refusal in model.requests[-2].results[0]
 
 
 @needs_sandbox

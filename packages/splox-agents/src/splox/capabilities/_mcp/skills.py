@@ -1,5 +1,6 @@
 """The tool `skill`, and what a skill's settings ask of the run that follows it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pydantic_ai.messages import ToolCallPart, UserPromptPart
 from pydantic_ai.tools import ToolAnnotations
 
 from splox import guard
-from splox.agents._run.context import confined_to
+from splox.agents._run.context import confined_to, run_stack
 from splox.agents.tool_names import ToolRule, client_call, match_any, names_of
 from splox.machine import SploxError
 from splox.plugins import SkillCatalogue
@@ -58,7 +59,11 @@ def _followed(ctx: RunContext[Any]) -> Iterator[str]:
 
 
 def _is_asked_for(skill: str, ctx: RunContext[Any]) -> bool:
+    if started_skill.get() == skill:
+        return True
+    if len(run_stack()) > 1:  # a delegate's prompt is written by a model
+        return False
     prompts = (part.content for message in ctx.messages for part in message.parts if isinstance(part, UserPromptPart))
     texts = (text for prompt in prompts for text in ([prompt] if isinstance(prompt, str) else prompt))
-    name = skill.rpartition(":")[2]
-    return started_skill.get() == skill or any(isinstance(text, str) and name in text.lower() for text in texts)
+    name = re.compile(rf"(?<![a-z0-9-]){re.escape(skill.rpartition(':')[2])}(?![a-z0-9-])", re.IGNORECASE)
+    return any(isinstance(text, str) and name.search(text) for text in texts)

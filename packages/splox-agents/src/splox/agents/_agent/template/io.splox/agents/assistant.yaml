@@ -9,6 +9,7 @@ capabilities:
   - CommandHooks
   - Limits: {request_limit: 100}
   # Turn this on once you use a stronger model. The small local one would hand over every question.
+  # A plugin's agents get work only if they are listed here too, as `splox agent list` names them.
   # - Delegates: [Executor]
 instructions: |-
   You are a helpful assistant.
