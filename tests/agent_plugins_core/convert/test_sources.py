@@ -173,8 +173,37 @@ def test_only_picks_one_entry(marketplace, tmp_path, only, local, remote):
 
 
 def test_an_unknown_name_gets_a_suggestion(marketplace, tmp_path):
-    with pytest.raises(AgentPluginError, match=r"no plugin named 'dosc'. Did you mean 'docs'"):
+    with pytest.raises(AgentPluginError, match=r"no plugin or skill named 'dosc'. Did you mean 'docs'"):
         convert(marketplace, tmp_path / "out", only="dosc")
+
+
+@pytest.mark.parametrize(("only", "name"), [("pdf", "pdf"), ("Spare", "spare"), ("./plugins/a/skills/one/", "one")])
+def test_only_picks_one_skill(marketplace, tmp_path, only, name):
+    assert skills_by_plugin(convert(marketplace, tmp_path / "out", only=only)) == {name: {name}}
+
+
+def test_one_skill_keeps_the_files_that_it_names_and_nothing_that_runs(tmp_path):
+    files = {
+        CLAUDE: {"name": "all"},
+        ".mcp.json": {"mcpServers": {"s": {"command": "s"}}},
+        "hooks/hooks.json": {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}},
+        "io.splox/hooks.json": {},
+        "commands/go.md": "Go.",
+        "agents/helper.md": skill("helper"),
+        "scripts/fill.py": "",
+        "skills/.curated/pdf/SKILL.md": skill("acme-pdf") + "Run ${CLAUDE_PLUGIN_ROOT}/scripts/fill.py",
+        "skills/other/SKILL.md": skill("other"),
+        ".claude/skills/other/SKILL.md": skill("other"),
+        **{f"skills/{team}/twice/SKILL.md": skill("twice") for team in "ab"},
+    }
+    source, out = write(tmp_path / "source", files), tmp_path / "out"
+    convert(source, out, only="acme-pdf")
+    assert set(snapshot(out)) == {"pdf/plugin.json", "pdf/skills/pdf/SKILL.md", "pdf/scripts/fill.py"}
+    assert skills_by_plugin(convert(source, out, only="other")) == {"other": {"other"}}
+    with pytest.raises(AgentPluginError, match="the path of one: skills/a/twice, skills/b/twice"):
+        convert(source, out, only="twice")
+    (source / "skills/other/SKILL.md").write_bytes(b"\xff")
+    assert "the skill cannot be converted" in convert(source, tmp_path / "none", only="other").failed[0].message
 
 
 def test_a_marketplaces_own_manifest_does_not_swallow_its_plugins(tmp_path):

@@ -8,13 +8,19 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import mkdtemp
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
+from agent_plugins.documents import read_json
 from splox import guard, plugins, registry
 from splox.guard.credentials import store_secret
-from splox.machine import current
+from splox.machine import InputError, current
+from splox.registry._base import urls
+from splox.registry._base.types import Request
+from splox.registry._sources.servers.fields import Fields
+from splox.registry._sources.servers.server_json import open_server_json
 from tests.splox_registry.importing.setups import OPAQUE, TOKEN, holders, write
 from tests.splox_registry.making import call, commit, entry, installed, plugin, server, serving_files, wheel, yes
 from tests.support.corpus import REPOSITORY
@@ -250,6 +256,28 @@ def test_a_bundle_in_server_json_must_have_its_digest(splox):
             package = {"registryType": "mcpb", "identifier": f"{url}/a.mcpb", "fileSha256": sha}
             splox("plugin", "install", write("server.json", remote(packages=[package])), "--yes", code=code)
     assert installed("server/main.py", "crm").exists()
+
+
+def test_a_remote_source_leads_to_no_private_address_by_a_bundle_or_a_redirect(monkeypatch):
+    """Here `localhost` stands for a public host, and 127.0.0.1 for a private one."""
+    monkeypatch.setattr(urls, "_is_public", "localhost".__eq__)
+    digest = hashlib.sha256(bundle("site/a.mcpb").read_bytes()).hexdigest()
+
+    def fetch(url, source="https://registry.example/server.json"):
+        server = remote(packages=[{"registryType": "mcpb", "identifier": url, "fileSha256": digest}])
+        request = Request(source, current(), Path(mkdtemp(dir=".")).absolute())
+        return open_server_json(Fields(read_json(write("server.json", server))), request).folder.name
+
+    with serving_files("site") as (private, asked):
+        redirects = {"/moved.mcpb": "/a.mcpb", "/inside.mcpb": f"{private}/a.mcpb"}
+        with serving_files("site", redirects) as (public, _):
+            public = public.replace("127.0.0.1", "localhost")
+            assert fetch(f"{public}/moved.mcpb") == "crm"
+            for url in (f"{private}/a.mcpb", f"{public}/inside.mcpb"):
+                with pytest.raises(InputError, match="or a private network"):
+                    fetch(url)
+            assert not asked
+            assert fetch(f"{public}/inside.mcpb", "./server.json") == "crm"  # the person's own file may
 
 
 def only(**package):

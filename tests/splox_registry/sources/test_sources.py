@@ -170,6 +170,21 @@ def test_a_marketplace_needs_only(splox):
     assert splox("plugin", "update").stdout == "demo: updated\n"
 
 
+def test_only_picks_skills_and_each_is_updated_by_itself(splox, another_machine):
+    def write(name, body):
+        Path("skills", name).mkdir(parents=True, exist_ok=True)
+        Path("skills", name, "SKILL.md").write_text(f"---\nname: {name}\ndescription: Use it.\n---\n{body}")
+
+    for name in ("knots", "tides", "winds"):
+        write(name, "one")
+    splox("plugin", "install", "skills", "--only", "knots", "--only", "tides", "-y")
+    write("tides", "two"), write("winds", "two")
+    assert splox("plugin", "update").stdout == "knots: unchanged\ntides: updated\n"
+    another_machine()
+    splox("plugin", "sync", "-y")
+    assert sorted(path.parent.name for path in current().tree.glob("plugins/*/skills/*/SKILL.md")) == ["knots", "tides"]
+
+
 def test_a_marketplace_entry_is_followed_to_its_repository(another_machine):
     first = commit(plugin("repo/demo").parent)
     second = commit(plugin("repo/demo", "two").parent)

@@ -7,28 +7,21 @@ from pathlib import Path
 import click
 
 from .._errors import AgentPluginError
-from ..convert import ConvertedPlugin, Report, convert
+from ..convert import ConvertedPlugin, Report, convert, parse_variables
 from .output import counted, echo, json_option, print_json, warn
-
-
-def _variables(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if not all(pair.find("=") > 0 for pair in pairs):
-        raise click.BadParameter("write NAME=VALUE, as in --set CRM_URL=https://crm.example.com")
-    return dict(pair.split("=", 1) for pair in pairs)
 
 
 @click.command("convert")
 @click.argument("src", type=click.Path(path_type=Path))
 @click.argument("dest", type=click.Path(path_type=Path))
-@click.option("--only", metavar="NAME", help="Convert one plugin of a marketplace or folder.")
+@click.option("--only", metavar="NAME", help="Convert one plugin of a marketplace or folder, or one skill.")
 @click.option("--default-name", metavar="NAME", help="Name for skills without a manifest. [default: SRC's name]")
 @click.option("--force", is_flag=True, help="Replace folders in DEST that have other content.")
 @click.option(
     "--set",
-    "variables",
+    "pairs",
     metavar="NAME=VALUE",
     multiple=True,
-    callback=_variables,
     help="Write VALUE in place of a server's ${NAME}. Not for secrets.",
 )
 @json_option
@@ -38,7 +31,7 @@ def command(
     only: str | None,
     default_name: str | None,
     force: bool,
-    variables: dict[str, str],
+    pairs: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Convert other clients' plugins to the Agent Plugins format.
@@ -67,7 +60,7 @@ def command(
       agent-plugins convert marketplace.zip out --only github
     """
     try:
-        report = convert(src, dest, only=only, default_name=default_name, force=force, variables=variables)
+        report = convert(src, dest, only=only, default_name=default_name, force=force, variables=parse_variables(pairs))
     except AgentPluginError as error:
         echo(f"agent-plugins: error: {error}", err=True)
         raise click.exceptions.Exit(2) from error

@@ -19,6 +19,7 @@ from ._files.archive import unpack
 from ._files.names import slug, unused
 from ._files.tree import Tree, scan, write
 from ._find.dialects import NATIVE, is_manifest_folder, is_staged
+from ._find.one_skill import as_candidate, skills_named, skills_of
 from ._find.search import Found, find_candidates
 from ._parts.agents import AGENTS
 from ._plugin import Identity, draft_plugin, identify
@@ -39,7 +40,7 @@ def convert(
 
     Args:
         src: A folder, or a zip or tar archive.
-        only: The one plugin to convert. If it is remote, it is reported and nothing is written.
+        only: The one plugin to convert, or else one skill, by its name or path. A remote plugin is only reported.
         default_name: The plugin's name for skills without a manifest. The default is the name of `src`.
         force: Replace a folder in `dest` that has other content.
         variables: Values to write into servers' entries in place of `${NAME}`.
@@ -137,10 +138,26 @@ class _Run:
         self._failed = [] if names else [failure for failure in self._failed if failure.name == only]
         found.remote = [] if names else [remote for remote in found.remote if remote.name == only][:1]
         found.left_behind = []
-        if not (names or self._failed or found.remote):
-            hint = unreadable[0].message if unreadable else did_you_mean(only, known) or _list_names(sorted(set(known)))
-            raise AgentPluginError(printable(f"{self._src} has no plugin named {only!r}. {hint.strip()}"))
-        return {name: plugins[name] for name in names[:1]}
+        if names or self._failed or found.remote:
+            return {name: plugins[name] for name in names[:1]}
+        if unreadable:  # it may list a plugin of this name
+            raise AgentPluginError(printable(f"{self._src} has no plugin named {only!r}. {unreadable[0].message}"))
+        return self._pick_skill(only, found, known)
+
+    def _pick_skill(self, only: str, found: Found, plugins: list[str]) -> dict[str, Identity]:
+        skills = skills_of(found)
+        match skills_named(only, skills):
+            case [skill]:
+                identity = identify(as_candidate(skill, found, {self._dest}), self._default_name)
+                return {identity.name: identity}
+            case []:
+                known = list(dict.fromkeys([*sorted(plugins), *sorted(skill.names[0] for skill in skills)]))
+                hint = did_you_mean(only, known).strip() or f"It has: {_first_few(known)}."
+                message = f"has no plugin or skill named {only!r}. {hint}"
+            case several:
+                places = _first_few([skill.place for skill in several])
+                message = f"has {len(several)} skills named {only!r}. Give --only the path of one: {places}."
+        raise AgentPluginError(printable(f"{self._src} {message}"))
 
     def _convert_one(self, identity: Identity, name: str) -> ConvertedPlugin:
         candidate, target = identity.candidate, self._dest / name
@@ -209,8 +226,8 @@ def _unique_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     return tuple(sorted(dict.fromkeys(notes), key=lambda note: note.path))
 
 
-def _list_names(names: list[str]) -> str:
-    return f"It has: {', '.join(names[:20])}" + (f" and {len(names) - 20} more." if len(names) > 20 else ".")
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
 
 def _explain(error: OSError) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from .._errors import AgentPluginError
 from .._format.faults import schema_url
@@ -91,7 +92,7 @@ def draft_plugin(identity: Identity, name: str, source: Tree, given: UserValues,
         if identity.names[0] != name:
             reason = "another plugin of the source has" if name != identity.name else "the standard does not allow"
             draft.repaired(".", f"named the plugin {name!r}, since {reason} the name {identity.names[0]!r}")
-        _convert(draft, candidate.nested)
+        _convert(draft, candidate)
     leftovers.report_inert_files(draft)
     return draft
 
@@ -106,26 +107,29 @@ def _valid_plugin(identity: Identity, name: str) -> LoadedPlugin | None:
     return plugin if plugin.name == name and all(finding.severity != "error" for finding in plugin.findings) else None
 
 
-def _convert(draft: Draft, nested: list[str]) -> None:
+def _convert(draft: Draft, candidate: Candidate) -> None:
     manifest = merge_manifests(draft)
     leftovers.drop_declarations(draft)
     convert_skills(draft)
-    convert_commands(draft)
-    copy_stray_skills(draft, nested)
-    servers_of_agents = convert_agents(draft)
-    convert_servers(draft, servers_of_agents)
-    convert_hooks(draft)
-    leftovers.set_rules_aside(draft)
-    leftovers.drop_nested_plugins(draft, nested)
+    if not candidate.is_one_skill:
+        convert_commands(draft)
+        copy_stray_skills(draft, candidate.nested)
+        servers_of_agents = convert_agents(draft)
+        convert_servers(draft, servers_of_agents)
+        convert_hooks(draft)
+        leftovers.set_rules_aside(draft)
+    leftovers.drop_nested_plugins(draft, candidate.nested)
     relink(draft)
     leftovers.drop_unused(draft)
     keep_needed_files(draft)
     leftovers.drop_personal_files(draft)
-    if not draft.declarations:
+    if candidate.is_one_skill or not draft.declarations:
         leftovers.drop_ignored_files(draft)
+    reasons = "".join(f"; {note}" for note in draft.left_behind[:3])
+    if candidate.is_one_skill and not any(fnmatchcase(path, "skills/*/SKILL.md") for path in draft.files):
+        raise AgentPluginError(f"the skill cannot be converted{reasons}")
     if not draft.declarations and not any(
         path.startswith(("skills/", f"{SPLOX}/", "mcp.json")) for path in draft.files
     ):
-        reasons = "".join(f"; {note}" for note in draft.left_behind[:3])
         raise AgentPluginError(f"there is no manifest, and nothing that could be converted{reasons}")
     draft.add_json("plugin.json", manifest | ({"extensions": draft.extensions} if draft.extensions else {}))

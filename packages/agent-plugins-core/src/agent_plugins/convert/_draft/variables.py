@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._errors import AgentPluginError
 from .._find.dialects import Declaration
 
 WORKSPACE = "WORKSPACE"  # Splox's name for the caller's folder. It is written like a secret, but is not one.
@@ -117,3 +118,10 @@ class UserValues:
 
 def _name(reference: re.Match[str]) -> str:
     return reference["name"] or reference["context"] or reference["bare"]
+
+
+def parse_variables(pairs: Sequence[str]) -> dict[str, str]:
+    """Read the values of `--set NAME=VALUE`. Raises `AgentPluginError`."""
+    if not all(pair.find("=") > 0 for pair in pairs):
+        raise AgentPluginError("--set takes NAME=VALUE, as in --set CRM_URL=https://crm.example.com")
+    return dict(pair.split("=", 1) for pair in pairs)

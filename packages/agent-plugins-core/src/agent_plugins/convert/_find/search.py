@@ -24,12 +24,14 @@ class Candidate:
     manifests: list[tuple[str, Dialect]] = field(default_factory=list)
     entries: list[Declaration] = field(default_factory=list)
     is_subset: bool = False  # its entry picks some components of a folder that other entries may share
+    is_one_skill: bool = False  # a subset without the folder's commands, agents, servers and hooks
     skip: frozenset[Path] = frozenset()  # what lies in `root` but is not to be looked at
     nested: list[str] = field(default_factory=list)  # folders that are converted as plugins of their own
 
 
 @dataclass
 class Found:
+    top: Folder
     candidates: list[Candidate] = field(default_factory=list)
     remote: list[RemotePlugin] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
@@ -55,13 +57,13 @@ def find_candidates(source: Path, skip: Collection[Path]) -> Found:
 class _Search:
     def __init__(self, source: Path, skip: Collection[Path]) -> None:
         self.source = source
-        self.found = Found()
         self._listed: set[Path] = set()  # the roots that marketplaces name
         self._shared: set[Path] = set()  # those of them that are no plugin as a whole
         self._picked: set[Path] = set()  # what entries take from shared roots
         self._unlisted: dict[Path, list[Path]] = defaultdict(list)  # by marketplace, the skills in none of its plugins
         self._folders = Folders(source, skip)
         self.top = self._folders[source]
+        self.found = Found(self.top)
 
     def visit(self, folder: Folder, marketplace: Path | None) -> None:
         """Search a folder. Below a `marketplace`, it is a plugin only if it is listed or has a manifest."""

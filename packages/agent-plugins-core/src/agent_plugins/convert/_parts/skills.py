@@ -68,7 +68,7 @@ def _choose(draft: Draft, every: dict[str, str]) -> set[str]:
     places = [posixpath.dirname(path) if path in every.values() else path for path in draft.declared_paths("skills")]
     if not (draft.is_subset and any(declaration.is_entry for declaration in draft.declaring("skills"))):
         places.append("skills")
-    if draft.dialect == BARE or ("" in every and not draft.is_subset):
+    if (draft.dialect == BARE or "" in every) and not draft.is_subset:
         places.append("")
     chosen = set()
     for place in places:

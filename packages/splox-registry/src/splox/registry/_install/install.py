@@ -52,7 +52,7 @@ def install(
     Args:
         source: A folder, an archive, a wheel, a git URL, `pypi:`, `dist:`, or a name in the registry.
         consent: Called before anything is built, unless all of the proposal was accepted before.
-        only: The plugin to pick from a source that holds several.
+        only: The plugin or skill to pick from a source that holds several.
         variables: Values for `${NAME}` in another client's servers, kept for updates.
         add: Packages for its scripts, such as `pypdf>=6` or `npm:docx`, kept for updates.
         grant: Permissions beyond those that the plugin asks for.

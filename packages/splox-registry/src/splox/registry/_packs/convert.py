@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from agent_plugins.convert import copy_files
+from agent_plugins.convert import copy_files, schema_url
 from agent_plugins.documents import did_you_mean, read_yaml
 from splox.guard import Permissions
 from splox.machine import NAMESPACE, InputError
@@ -22,7 +22,6 @@ from .requirements import requirements
 from .tools import ToolFinder
 from .worker.wire import RESUME
 
-_SCHEMA = "https://agent-plugins.org/schemas/1.0.0/{}.schema.json"
 _WORKER = f"{NAMESPACE}/worker"
 _FOR_PACKS = ("exceptions.py", "model.py")
 _SERVE = """import sys
@@ -116,7 +115,7 @@ def _write(root: Path, manifest: Manifest) -> None:
         "keywords": pack.tags,
     }
     about = {key: value for key, value in about.items() if value}
-    plugin = {"$schema": _SCHEMA.format("plugin"), "name": pack.name, **about, "extensions": {NAMESPACE: settings}}
+    plugin = {"$schema": schema_url("plugin"), "name": pack.name, **about, "extensions": {NAMESPACE: settings}}
 
     needed = requirements(sources, manifest, modules) if modules else []
     # Without an environment of its own it runs on Splox's interpreter, whose packages are none of its business.
@@ -125,7 +124,7 @@ def _write(root: Path, manifest: Manifest) -> None:
     _copy_worker(root / _WORKER)
     texts = {
         "plugin.json": _json(plugin),
-        "mcp.json": _json({"$schema": _SCHEMA.format("mcp"), "mcpServers": {SERVER: server}}),
+        "mcp.json": _json({"$schema": schema_url("mcp"), "mcpServers": {SERVER: server}}),
         DESCRIPTION: pack.to_text(),
         f"{_WORKER}/serve.py": _SERVE,
         REQUIREMENTS: "".join(f"{line}\n" for line in needed),

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from agent_plugins import unpack_wheel
-from agent_plugins.convert import unpack
+from agent_plugins.convert import schema_url, unpack
 from agent_plugins.documents import read_text, write_atomic
 from splox.machine import InputError
 
@@ -15,8 +15,6 @@ from .._signing.signature import SIGNATURE, signer
 
 WHEEL = "wheel"
 """The key of a lock entry's `details` that names its wheel."""
-
-_SCHEMAS = "https://agent-plugins.org/schemas/1.0.0"
 
 
 def open_wheel(wheel: Path, request: Request, extras: tuple[str, ...] = ()) -> Fetched:
@@ -83,7 +81,7 @@ def _command(info: Path, name: str) -> str:
 
 def _wrap(folder: Path, name: str, version: str, command: str) -> None:
     """Write a plugin that runs `command`. Locks hold the digests of these files, so their bytes must never change."""
-    manifest = {"$schema": f"{_SCHEMAS}/plugin.schema.json", "name": name, "version": version}
-    servers = {"$schema": f"{_SCHEMAS}/mcp.schema.json", "mcpServers": {command: {"type": "stdio", "command": command}}}
+    manifest = {"$schema": schema_url("plugin"), "name": name, "version": version}
+    servers = {"$schema": schema_url("mcp"), "mcpServers": {command: {"type": "stdio", "command": command}}}
     for file, content in (("plugin.json", manifest), ("mcp.json", servers)):
         write_atomic(folder / file, json.dumps(content, indent=2) + "\n")

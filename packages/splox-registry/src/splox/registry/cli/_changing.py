@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from agent_plugins import AgentPluginError
+from agent_plugins.convert import parse_variables
 from splox import registry
 from splox.cli import complete_plugin, json_option, print_json, print_result, print_text, warn
 from splox.guard import Permissions, has_terminal, read_lock, require_installed, require_person
@@ -36,21 +37,20 @@ _unconfined = click.option(
 )
 
 
-def _variables(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if not all(pair.find("=") > 0 for pair in pairs):
-        raise click.BadParameter("write NAME=VALUE, as in --set CRM_URL=https://crm.example.com")
-    return dict(pair.split("=", 1) for pair in pairs)
-
-
 @click.command()
 @click.argument("source")
-@click.option("--only", metavar="NAME", help="Pick one plugin of a marketplace, or one server of a settings file.")
+@click.option(
+    "--only",
+    metavar="NAME",
+    multiple=True,
+    help="Pick a plugin, a skill, or a server of a settings file. Repeat it for more; each becomes a plugin.",
+)
 @click.option(
     "--set",
     "variables",
     metavar="NAME=VALUE",
     multiple=True,
-    callback=_variables,
+    callback=lambda _context, _option, pairs: parse_variables(pairs),
     help="Write VALUE in place of a server's ${NAME}, also at each update. Not for secrets.",
 )
 @_with
@@ -61,7 +61,9 @@ def _variables(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...
 @_unconfined
 @click.option("--keep-data", is_flag=True, help="Give it the data of another plugin that had its name.")
 @json_option
-def install(source: str, only: str | None, permissions: Permissions, yes: bool, as_json: bool, **options: Any) -> None:
+def install(
+    source: str, only: Sequence[str], permissions: Permissions, yes: bool, as_json: bool, **options: Any
+) -> None:
     """Install a plugin, with the permissions that you grant.
 
     It may be in any dialect that `agent-plugins convert` reads. None of its code runs outside the sandbox.
@@ -82,11 +84,15 @@ def install(source: str, only: str | None, permissions: Permissions, yes: bool, 
     Example:
       splox plugin install pypi:mcp-server-git --write '${WORKSPACE}'
     """
-    if not (only or permissions) and len(names := _servers_in(source)) > 1:
-        _each(names, lambda name, consent: registry.install(source, consent, only=name, **options), yes, as_json)
+
+    def install_one(name: str | None, consent: Consent) -> Outcome:
+        return registry.install(source, consent, only=name, grant=permissions, **options)
+
+    if len(names := only or ([] if permissions else _servers_in(source))) > 1:
+        _each(names, install_one, yes, as_json)
         return
     with dialogue(yes) as person:
-        outcome = registry.install(source, person.consent, only=only, grant=permissions, **options)
+        outcome = install_one(only[0] if only else None, person.consent)
         _report(outcome, person, as_json)
     if outcome.entry.source.startswith(SCHEME):
         warn_of_revoked(current())

@@ -6,14 +6,12 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from agent_plugins.convert import convert, slug
+from agent_plugins.convert import convert, schema_url, slug
 from agent_plugins.documents import read_json, write_atomic
 from splox.guard import mask_text
 from splox.machine import NAMESPACE, InputError
 
 from ..._base.types import Fetched, Request
-
-_SCHEMA = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 
 
 def plugin_name(text: str) -> str:
@@ -31,7 +29,7 @@ def server_plugin(
     if request.only and plugin_name(request.only) != name:
         raise InputError(f"{request.source} has no server named {request.only!r}. It has: {name}.")
     fields = {key: about[key] for key in ("version", "description") if isinstance(about.get(key), str)}
-    _write(folder / "plugin.json", {"$schema": _SCHEMA, "name": name, **fields})
+    _write(folder / "plugin.json", {"$schema": schema_url("plugin"), "name": name, **fields})
     _write(folder / "mcp.json", {"mcpServers": {name: entry}})
     report = convert(folder, mkdtemp(dir=request.scratch), only=name, variables=request.variables)
     if not report.plugins:
