@@ -137,6 +137,7 @@ def test_commands_in_a_skills_text_count_as_scripts():
     text = "---\nname: s\ndescription: S.\n---\nMind `x`!`y` Now: !`git status`\n```!\nmake `x`\nls\n```\n"
     plugin = load(write_plugin(Path("p"), files={"skills/s/SKILL.md": text}))
     assert [each.detail for each in parts(plugin, "script")] == ["git status", "make `x` ls"]
+    assert guard.requested_permissions(plugin).write == ("${WORKSPACE}",)  # or `git status` finds no repository
 
 
 def test_a_long_list_is_cut_but_hides_no_event():

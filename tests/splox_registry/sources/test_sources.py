@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -170,6 +171,7 @@ def test_a_marketplace_needs_only(splox):
     assert splox("plugin", "update").stdout == "demo: updated\n"
 
 
+@pytest.mark.slow
 def test_only_picks_skills_and_each_is_updated_by_itself(splox, another_machine):
     def write(name, body):
         Path("skills", name).mkdir(parents=True, exist_ok=True)
@@ -177,9 +179,14 @@ def test_only_picks_skills_and_each_is_updated_by_itself(splox, another_machine)
 
     for name in ("knots", "tides", "winds"):
         write(name, "one")
-    splox("plugin", "install", "skills", "--only", "knots", "--only", "tides", "-y")
-    write("tides", "two"), write("winds", "two")
+    Path("skills/README.md").write_text("Skills.")
+    commit("skills")
+    install = "plugin", "install", f"git+{Path('skills').absolute().as_uri()}", "-y"
+    assert f"{install[2]} has no plugin or skill named" in splox(*install, "--only", "knot", code=2).stderr
+    assert "not copied" in splox(*install, "--only", "knots", "--only", "tides").stderr
+    write("tides", "two"), write("winds", "two"), commit("skills")
     assert splox("plugin", "update").stdout == "knots: unchanged\ntides: updated\n"
+    assert not re.search("warning|Converted", splox("plugin", "update").stderr)
     another_machine()
     splox("plugin", "sync", "-y")
     assert sorted(path.parent.name for path in current().tree.glob("plugins/*/skills/*/SKILL.md")) == ["knots", "tides"]

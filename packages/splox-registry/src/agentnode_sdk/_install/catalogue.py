@@ -119,7 +119,7 @@ def install_source(source: str, rules: InstallRules, only: str | None = None) ->
         else "\n".join([f"Installed {said}. It may:", *guard.abilities_of(installed.standing).lines()]),
         hash_verified=entry.source.startswith("registry:") or entry.signature == "valid",
         entrypoint=entrypoint_of(pack),
-        lockfile_updated=not is_same,
+        lockfile_updated=entry != before.get(entry.name),
         previous_version=before[entry.name].version if outcome.status == "updated" else None,
         trust_level=entry.trust,
         warnings=(*outcome.warnings, *advice),

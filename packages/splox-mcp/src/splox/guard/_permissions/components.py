@@ -4,7 +4,6 @@ The readers are tolerant: a file with a mistake may list something that will not
 """
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from splox.machine import NAMESPACE
 
 from .._base.json_files import digest
 from .._base.redact import mask_text
-from .manifest import host_grant
+from .manifest import INLINE_COMMAND, host_grant
 
 Kind = Literal[
     "local_server", "remote_server", "skill", "script", "shell_hook", "python_hook", "program", "capability", "agent"
@@ -37,9 +36,6 @@ SHELL_HOOK_EVENTS = {
     "SubagentStop": "sees a delegate's answer; can send it back to work",
 }
 """The events on which shell hooks run, and what a hook can do at each."""
-
-INLINE_COMMAND = re.compile(r"!(?<!\S!)`([^`]+)`|```!\s*+(.*?)\n?```", re.DOTALL)
-"""Claude Code runs these as it loads a skill. Each branch starts with a plain character, which lets `re` skip ahead."""
 
 _MAX_TEXT = 120
 

@@ -1,5 +1,6 @@
 """Read what a plugin declares under `extensions["io.splox"]`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,9 @@ from .._network.hosts import destination, join
 from .actions import ACTIONS, Action
 from .model import WORKSPACE, Permissions, parse_permissions
 from .secret_templates import Secrets, read_secrets
+
+INLINE_COMMAND = re.compile(r"!(?<!\S!)`([^`]+)`|```!\s*+(.*?)\n?```", re.DOTALL)
+"""Claude Code runs these as it loads a skill. Each branch starts with a plain character, which lets `re` skip ahead."""
 
 _SETTINGS = ("extensions", NAMESPACE)
 _DECLARED = ("permissions", "secrets", "actions")
@@ -66,7 +70,8 @@ def requested_permissions(plugin: LoadedPlugin) -> Permissions:
     names = {name for secrets in declared.secrets.values() for name in secrets.names}
     base = declared.permissions
     if base is None:
-        base = Permissions(write=[WORKSPACE] if find_scripts(plugin) else [])
+        has_scripts = find_scripts(plugin) or any(INLINE_COMMAND.search(each.body) for each in plugin.skills.values())
+        base = Permissions(write=[WORKSPACE] if has_scripts else [])
     return base | Permissions(network=map(host_grant, urls), secrets=names)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from splox.machine._lazy import import_lazily
 
 if TYPE_CHECKING:
-    from .._permissions.components import INLINE_COMMAND
+    from .._permissions.manifest import INLINE_COMMAND
     from ._answers import answers
     from ._command import Outcome, PluginCommand
     from ._copies import code_note, folder_for_models, refresh_copies, runs_code, set_strict, skill_note

@@ -12,7 +12,7 @@ from agent_plugins.scripts import read_script
 from splox.machine import NAMESPACE, Machine, Package
 
 from .._paths.places import real, within
-from .._permissions.components import INLINE_COMMAND
+from .._permissions.manifest import INLINE_COMMAND
 from ._launchers import RUNNER, launcher, quoted
 from ._placeholders import filled
 from ._skill_keys import FOR_CODEX, frontmatter

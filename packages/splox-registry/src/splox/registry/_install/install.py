@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from splox.guard import (
@@ -106,7 +107,9 @@ def update(
         if candidate.name != name:
             raise InputError(f"{entry.source} now holds {candidate.name} and not {name}. Install it by itself.")
         _refuse_rollback(standing_of(machine, name).accepted or Provenance.of(entry), candidate)
-        return Installation(machine, scratch, candidate, grant, force, unconfined, add, drop).run(consent)
+        outcome = Installation(machine, scratch, candidate, grant, force, unconfined, add, drop).run(consent)
+    said_before = set(candidate.warnings) - set(candidate.fetched.warnings) if outcome.status == "unchanged" else ()
+    return replace(outcome, warnings=tuple(each for each in outcome.warnings if each not in said_before))
 
 
 def propose(candidate: Candidate, machine: Machine, scratch: Path) -> Proposal:

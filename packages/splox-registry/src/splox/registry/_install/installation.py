@@ -119,7 +119,8 @@ class Installation:
             warnings += set_aside(machine, name, self.check_replacing(old))
             warnings += store_literals(candidate.secrets, machine)
             _environments.place(built, lock, machine, name, self.scratch)
-            is_same = entry == old and is_whole(machine, entry)
+            was_whole = old is not None and is_whole(machine, old)
+            is_same = entry == old and was_whole
             before = standing_of(machine, name).accepted
             if not is_same or self.accepted or not before or before.checked != bool(candidate.signer):
                 folder = None if is_same else candidate.folder
@@ -130,7 +131,11 @@ class Installation:
         if self.refreshes:
             refresh_skills(machine)
         warnings += [] if is_same else [*script_warnings(entry, machine), *ignore_warnings(entry, machine)]
-        return Outcome("unchanged" if is_same else "updated" if old else "installed", entry, tuple(warnings))
+        if old is None:
+            return Outcome("installed", entry, tuple(warnings))
+        # Each commit moves the revision of all plugins in a repository.
+        is_same = was_whole and replace(entry, revision=old.revision).sealed() == old
+        return Outcome("unchanged" if is_same else "updated", entry, tuple(warnings))
 
     @cached_property
     def _asked(self) -> Permissions:

@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
-from agent_plugins import LoadedPlugin, load
+from agent_plugins import AgentPluginError, LoadedPlugin, load
 from agent_plugins.convert import RemotePlugin, convert
 from agent_plugins.scripts import ScriptReport, read_scripts
 from splox.guard import file_digests, read_lock
@@ -43,10 +43,10 @@ VARIABLES = "variables"
 
 
 def _convert_dialect(
-    fetched: Fetched, destination: Path, only: str | None, variables: Mapping[str, str]
+    fetched: Fetched, destination: Path, only: str | None, request: Request
 ) -> Converted | RemotePlugin:
     """Write the fetched plugin, or the one named `only`, below `destination`."""
-    name = fetched.name or None
+    name, variables = fetched.name or None, request.variables
     report = convert(fetched.folder, destination, only=only, default_name=name, variables=variables, keep_personal=True)
     plugins = report.plugins
     names = sorted({each.name for group in (plugins, report.remote, report.failed) for each in group})
@@ -62,7 +62,7 @@ def _convert_dialect(
             return report.remote[0]
         raise InputError(f"{fetched.source} cannot be installed: {report.failed[0].message}")
     plugin = plugins[0]
-    if plugin.repairs:
+    if plugin.repairs and not (request.machine.tree / "plugins" / plugin.name).exists():  # else it was said before
         message = "Converted %s from the %s dialect. `agent-plugins convert` lists what that changes."
         logging.getLogger(__name__).info(message, plugin.name, plugin.dialects[0])
     return Converted(plugin.path, tuple(map(str, (*plugin.left_behind, *report.left_behind))))
@@ -169,7 +169,12 @@ def convert_any(fetched: Fetched, request: Request, only: str | None) -> Convert
         return Converted(fetched.folder)
     destination = _in_own_folder(request).scratch
     if not (pack := convert_pack(fetched, destination, only)):
-        return _convert_dialect(fetched, destination, only, request.variables)
+        try:
+            return _convert_dialect(fetched, destination, only, request)
+        except (AgentPluginError, InputError) as error:
+            if not (fetched.folder.is_relative_to(request.scratch) and str(fetched.folder) in str(error)):
+                raise
+            raise InputError(str(error).replace(str(fetched.folder), fetched.source)) from error
     if request.variables:
         raise InputError(f"{fetched.source} is a pack, which has no variables for --set. Grant one with --env NAME.")
     return pack
