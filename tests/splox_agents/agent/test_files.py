@@ -341,7 +341,8 @@ class Bell(AbstractCapability):
     assert list(model.requests[0].tools) == ["door_ring"]
 
 
-def test_users_get_the_pydantic_ai_whose_private_names_these_tests_ran_with():
+def test_users_get_no_later_pydantic_ai_than_the_one_that_its_private_names_are_tested_with():
     project = tomllib.loads((REPOSITORY / "packages/splox-agents/pyproject.toml").read_text())["project"]
     (declared,) = [need for need in project["dependencies"] if need.startswith("pydantic-ai-slim")]
-    assert declared.endswith(f"=={importlib.metadata.version('pydantic-ai-slim')}")
+    major, minor, _ = importlib.metadata.version("pydantic-ai-slim").split(".")
+    assert declared.endswith(f",<{major}.{int(minor) + 1}")
