@@ -192,6 +192,28 @@ def test_only_picks_skills_and_each_is_updated_by_itself(splox, another_machine)
     assert sorted(path.parent.name for path in current().tree.glob("plugins/*/skills/*/SKILL.md")) == ["knots", "tides"]
 
 
+def test_two_folders_of_skills_with_one_name_are_installed_side_by_side(splox, another_machine):
+    def write(owner, body):
+        for name in ("knots", "tides"):
+            (folder := Path(owner, "skills", name)).mkdir(parents=True, exist_ok=True)
+            (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Use it.\n---\n{body}")
+        commit(f"{owner}/skills")
+        return "plugin", "install", f"git+{Path(owner, 'skills').absolute().as_uri()}"
+
+    splox(*write("one", "first"), "-y")
+    install = write("two", "second")
+    assert "To have both, give a folder of skills another name with --name" in splox(*install, code=1).stderr
+    assert "takes a-z" in splox(*install, "--name", "Two Skills", "-y", code=2).stderr
+    assert "named demo" in splox("plugin", "install", str(plugin()), "--name", "other", "-y", code=2).stderr
+    splox(*install, "--name", "two-skills", "-y")
+    write("two", "third")
+    assert splox("plugin", "update").stdout == "skills: unchanged\ntwo-skills: updated\n"
+    another_machine()
+    splox("plugin", "sync", "-y")
+    texts = {path.parents[2].name: path.read_text() for path in current().tree.glob("plugins/*/skills/knots/SKILL.md")}
+    assert {name: text.split()[-1] for name, text in texts.items()} == {"skills": "first", "two-skills": "third"}
+
+
 def test_a_marketplace_entry_is_followed_to_its_repository(another_machine):
     first = commit(plugin("repo/demo").parent)
     second = commit(plugin("repo/demo", "two").parent)

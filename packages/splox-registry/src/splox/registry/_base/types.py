@@ -23,6 +23,8 @@ class Request:
     """What conversion writes in place of a server's `${NAME}`."""
     only: str | None = None
     """The plugin or server to pick, if the source holds several."""
+    name: str = ""
+    """The person's name for skills that come without a manifest."""
     is_for_tree: bool = True
     """Otherwise it is only shown or published, and keeps the files that would do harm in a tree."""
 

@@ -22,7 +22,7 @@ from splox.machine import InputError, Machine, current, temporary_folder
 
 from .._base.types import Request
 from .._dependencies.additions import additions_of, changed_additions
-from .._intake.candidate import ONLY, VARIABLES, Candidate, prepare, wrong_signer
+from .._intake.candidate import Candidate, as_chosen, prepare, wrong_signer
 from .._intake.fetch import as_typed
 from .._protocol.address import SCHEME
 from .._signing.keys import public_key
@@ -39,6 +39,7 @@ def install(
     consent: Consent,
     *,
     only: str | None = None,
+    name: str = "",
     variables: Mapping[str, str] | None = None,
     add: Sequence[str] = (),
     grant: Permissions | None = None,
@@ -54,6 +55,7 @@ def install(
         source: A folder, an archive, a wheel, a git URL, `pypi:`, `dist:`, or a name in the registry.
         consent: Called before anything is built, unless all of the proposal was accepted before.
         only: The plugin or skill to pick from a source that holds several.
+        name: The plugin's name, for skills that come without a manifest. The default is their folder's.
         variables: Values for `${NAME}` in another client's servers, kept for updates.
         add: Packages for its scripts, such as `pypdf>=6` or `npm:docx`, kept for updates.
         grant: Permissions beyond those that the plugin asks for.
@@ -68,8 +70,13 @@ def install(
     _refuse_secrets(variables := variables or {})
     add = changed_additions((), add)
     with temporary_folder(machine) as scratch:
-        request = Request(as_typed(os.fspath(source), machine), machine, scratch, variables=variables, only=only)
-        candidate = prepare(request)
+        source = as_typed(os.fspath(source), machine)
+        candidate = prepare(Request(source, machine, scratch, variables=variables, only=only, name=name))
+        if name and name != candidate.name:
+            raise InputError(
+                f"The plugin would be named {candidate.name}, and not {name!r}. --name is for a folder of skills that "
+                "has no manifest, and takes a-z, 0-9, '-' and '.'."
+            )
         if publisher and publisher != candidate.signer:
             raise Refused(wrong_signer(candidate.name, candidate.signer, publisher), Reason.SIGNATURE)
         installation = Installation(machine, scratch, candidate, grant, force, unconfined, add, keep_data=keep_data)
@@ -102,8 +109,7 @@ def update(
         return Outcome("unchanged", entry, (f"{name} was copied in by hand, so it has no source to update from.",))
     require_unrevoked(entry, machine)  # where it cannot ask, the fetch says why
     with temporary_folder(machine) as scratch:
-        variables, only = entry.details.get(VARIABLES, {}), entry.details.get(ONLY)
-        candidate = prepare(Request(entry.source, machine, scratch, variables=variables, only=only))
+        candidate = prepare(as_chosen(entry, machine, scratch))
         if candidate.name != name:
             raise InputError(f"{entry.source} now holds {candidate.name} and not {name}. Install it by itself.")
         _refuse_rollback(standing_of(machine, name).accepted or Provenance.of(entry), candidate)

@@ -219,6 +219,8 @@ class Installation:
     def _replacement_warning(self, other: Provenance | None, *, has_data: bool) -> str:
         name = self.candidate.name
         start = f"This replaces the {name} from {other.source}." if other else f"Another {name} was installed before."
+        if other and "skills" in name:  # as most repositories of skills are named
+            start += " To have both, give a folder of skills another name with --name."
         if has_data:
             return f"{start} It gets none of that one's grants."
         if self.keep_data:

@@ -1,14 +1,14 @@
 """Fetch exactly what a lock entry names."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from splox.guard import BY_HAND, EDITED, LockEntry, Reason, Refused
 from splox.machine import Machine, SploxError
 
 from .._base.diff import differences, summarize
-from .._base.types import Request
-from .._intake.candidate import ONLY, VARIABLES, Candidate, prepare, wrong_signer
+from .._intake.candidate import Candidate, as_chosen, prepare, wrong_signer
 from .._sources.wheel import WHEEL
 from .reconvert import ConvertedOtherwise, is_same_pack
 
@@ -30,8 +30,7 @@ def fetch_locked(entry: LockEntry, machine: Machine, scratch: Path) -> Candidate
             f"{name} was sealed with files that no source has, so it cannot be rebuilt. Restore plugins/{name} from "
             "git or a backup, or install it again with --force."
         )
-    variables, only = entry.details.get(VARIABLES, {}), entry.details.get(ONLY)
-    candidate = prepare(Request(entry.source, machine, scratch, entry.revision, entry.details, variables, only))
+    candidate = prepare(replace(as_chosen(entry, machine, scratch), revision=entry.revision, details=entry.details))
     if cause := _mismatch(entry, candidate):
         if is_same_pack(entry, candidate):
             raise ConvertedOtherwise(entry.name, candidate)

@@ -12,7 +12,7 @@ from tempfile import mkdtemp
 from agent_plugins import AgentPluginError, LoadedPlugin, load
 from agent_plugins.convert import RemotePlugin, convert
 from agent_plugins.scripts import ScriptReport, read_scripts
-from splox.guard import file_digests, read_lock
+from splox.guard import LockEntry, file_digests, read_lock
 from splox.machine import InputError, Machine, temporary_folder
 
 from .._base.diff import first_few
@@ -36,6 +36,8 @@ from .personal import unsigned_personal_files
 
 ONLY = "only"
 """The key of a lock entry's `details` that says which of its source's plugins it is."""
+NAMED = "named"
+"""The key for the name that the person gave to skills without a manifest."""
 ORIGIN = "origin"
 """The key for the source that a marketplace pointed to. The entry's revision is then one of that source."""
 VARIABLES = "variables"
@@ -46,7 +48,7 @@ def _convert_dialect(
     fetched: Fetched, destination: Path, only: str | None, request: Request
 ) -> Converted | RemotePlugin:
     """Write the fetched plugin, or the one named `only`, below `destination`."""
-    name, variables = fetched.name or None, request.variables
+    name, variables = request.name or fetched.name or None, request.variables
     report = convert(fetched.folder, destination, only=only, default_name=name, variables=variables, keep_personal=True)
     plugins = report.plugins
     names = sorted({each.name for group in (plugins, report.remote, report.failed) for each in group})
@@ -108,6 +110,12 @@ def fetched_plugin(source: str, machine: Machine, only: str | None = None) -> It
         yield prepare(Request(source, machine, scratch, only=only, is_for_tree=False))
 
 
+def as_chosen(entry: LockEntry, machine: Machine, scratch: Path) -> Request:
+    """Return a request for the newest of an entry's source, with what the person chose at its install."""
+    variables, only, name = entry.details.get(VARIABLES, {}), entry.details.get(ONLY), entry.details.get(NAMED, "")
+    return Request(entry.source, machine, scratch, variables=variables, only=only, name=name)
+
+
 def prepare(request: Request) -> Candidate:
     """Fetch, convert and check a source. A marketplace's entry is followed to where its plugin is."""
     if origin := request.details.get(ORIGIN):
@@ -126,7 +134,8 @@ def checked(fetched: Fetched, converted: Converted, request: Request) -> Candida
     secrets = _take_secrets(folder, request, is_signed=bool(signer), is_personal=fetched.is_personal)
     moved = {each.place: name for name, each in secrets}
     dropped += _drop(attributes_to_drop(folder), folder, request) if request.is_for_tree and not signer else []
-    choices = {ONLY: request.only, VARIABLES: dict(request.variables), MOVED: moved, DROPPED: dropped}
+    choices: dict[str, object] = {ONLY: request.only, NAMED: request.name, VARIABLES: dict(request.variables)}
+    choices |= {MOVED: moved, DROPPED: dropped}
     fetched = replace(fetched, details={**fetched.details, **{key: value for key, value in choices.items() if value}})
     warnings = (*fetched.warnings, *converted.warnings, *git_warnings(folder))
     return Candidate(folder, fetched, signer, warnings, secrets)

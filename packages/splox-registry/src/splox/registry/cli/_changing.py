@@ -45,6 +45,7 @@ _unconfined = click.option(
     multiple=True,
     help="Pick a plugin, a skill, or a server of a settings file. Repeat it for more; each becomes a plugin.",
 )
+@click.option("--name", default="", help="Name a folder of skills that has no manifest, if its own name is taken.")
 @click.option(
     "--set",
     "variables",

@@ -84,7 +84,9 @@ def print_plugin(plugin: dict[str, Any], abilities: Abilities, **more: str) -> N
         "Status": [plugin["state"], plugin["problem"]],
         "Integrity": [plugin["integrity"], *plugin["faults"]],
         "Signature": [plugin["signature"] + (f" (key {key})" if key else "")],
-        "Trust": [plugin["trust"]],
+        "Trust": [
+            plugin["trust"] + " (only in that you chose its source)" * (plugin["trust"] == "verified" and not key)
+        ],
         "Risk": [f"{risk['risk_level']} ({risk['risk_score']})", *risk["signals"], *risk["risk_flags"]] if risk else [],
         "Not accepted": Permissions(**plugin["unaccepted"]).describe(),
         "Servers": [f"{name}/{server}" for server in plugin["servers"]],
