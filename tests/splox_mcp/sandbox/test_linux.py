@@ -131,3 +131,13 @@ def test_an_open_network_does_not_lead_to_the_keychains_bus(kind, monkeypatch, t
         with confine(command, {}, Path("/"), Confinement(write=[Path("/")], open_network=True)) as launch:
             results = json.loads(subprocess.run(launch.argv, env=launch.env, capture_output=True).stdout)
     assert ("error" in results["bus"], results["other"]) == (True, None)
+
+
+@boxes(["bubblewrap"])
+def test_the_proxy_does_not_take_the_port_of_a_server_outside(box):
+    def proxy_port(*network):
+        return int(box.run("/bin/sh", "-c", "echo $http_proxy", network=network).out.rpartition(":")[2])
+
+    usual = proxy_port()
+    assert usual > 60999  # the highest that Linux gives to a server which takes any port
+    assert proxy_port(f"localhost:{usual}", f"127.0.0.1:{usual + 1}", "example.com") == usual + 2

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
 from splox.machine import current
 
+from ..._network.hosts import split
 from .._denials import Denials, PathJudge
 from .._launch import Launch
 from .._paths import DEVICES, Access
@@ -19,6 +21,8 @@ from .._spec import Confinement
 from .._supervisor.linux.config import SOCKET_NAME, Config
 from . import bubblewrap, landlock, seccomp
 from .channel import Channel
+
+_ABOVE_EPHEMERAL_PORTS = 61_873
 
 
 @contextmanager
@@ -80,7 +84,7 @@ def launch(
             env=plan.variables(temporary),
             cwd=str(cwd),
             namespaces=bool(bwrap),
-            proxied=not open_network,
+            proxy_port=None if open_network else _proxy_port(plan.confinement.network) if bwrap else 0,
             memory=confinement.memory,
             processes=confinement.processes,
             kernel_counts_processes=bool(bwrap) and counts_per_namespace(),
@@ -99,6 +103,12 @@ def launch(
         denials, judge = Denials(confinement.on_blocked), PathJudge(view, cwd, plan.env["PATH"])
         with Channel(folder, config, plan.confinement, denials, judge) as channel:
             yield Launch(argv, {}, "bubblewrap" if bwrap else "landlock", channel.send_signal, denials)
+
+
+def _proxy_port(grants: Sequence[str]) -> int:
+    """A port that is free in the sandbox's own network may be that of a server outside, which the proxy would hide."""
+    granted = {split(grant)[1] for grant in grants}
+    return next(port for port in count(_ABOVE_EPHEMERAL_PORTS) if port not in granted)
 
 
 def _ways_to_keychain() -> tuple[list[Path], bool]:

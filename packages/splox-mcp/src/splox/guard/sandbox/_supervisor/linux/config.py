@@ -16,7 +16,8 @@ class Config(SimpleNamespace):
     cwd: str
     namespaces: bool
     """Whether the supervisor runs inside bubblewrap, as process 1."""
-    proxied: bool
+    proxy_port: int | None
+    """Where the proxy is to listen: 0 for any free port, and None if the network is open."""
     memory: int | None
     processes: int | None
     kernel_counts_processes: bool

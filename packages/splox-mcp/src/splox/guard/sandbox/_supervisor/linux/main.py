@@ -52,7 +52,7 @@ def _run(config: Config, owner: _socket.socket, lock: int, control: int) -> int:
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     kernel.drop_privileges()
     watch = Watch(config)
-    proxy_port = _open_proxy(owner) if config.proxied else 0
+    proxy_port = 0 if config.proxy_port is None else _open_proxy(owner, config.proxy_port)
 
     kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # or the program could trace us, and act through us
     ours, theirs = _socket.socketpair()
@@ -72,10 +72,10 @@ def _run(config: Config, owner: _socket.socket, lock: int, control: int) -> int:
             _end_namespace()
 
 
-def _open_proxy(owner: _socket.socket) -> int:
+def _open_proxy(owner: _socket.socket, wanted: int) -> int:
     """Listen on the sandbox's own loopback, and let our owner accept from outside."""
     listener = _socket.socket()
-    listener.bind(("127.0.0.1", 0))
+    listener.bind(("127.0.0.1", wanted))
     listener.listen(128)
     kernel.send_descriptor(owner, listener.fileno())
     port: int = listener.getsockname()[1]
@@ -87,7 +87,7 @@ def _enter(config: Config, proxy_port: int, supervisor: _socket.socket) -> dict[
     kernel.prctl(kernel.PR_SET_PDEATHSIG, kernel.SIGKILL)
     kernel.restore_signals()
     notifies = _restrict(config, supervisor)
-    return config.env | (proxy_variables(proxy_port, redirects=notifies) if config.proxied else {})
+    return config.env | (proxy_variables(proxy_port, redirects=notifies) if proxy_port else {})
 
 
 def _restrict(config: Config, supervisor: _socket.socket) -> bool:
