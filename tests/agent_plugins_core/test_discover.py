@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -39,6 +40,13 @@ def test_the_first_installation_wins_even_without_a_marker(site, tmp_path, monke
     assert {"tide-tables", "shadowed"}.isdisjoint(ap.installed())
     with pytest.raises(ap.AgentPluginError, match="has no Agent Plugin"):
         ap.locate("shadowed")
+
+
+def test_a_zip_file_on_the_path_is_searched_too(site, tmp_path):
+    install(site, "tides", plugin_files())
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", site)
+    assert ap.discover(path=[tmp_path, tmp_path / "absent"]) == ap.Discovery({}, ())
+    assert "'tides' is unusable" in ap.discover(path=[archive]).findings[0].message
 
 
 def test_the_marker_of_version_1_selects_the_files(site):

@@ -2,6 +2,7 @@ import json
 import os
 import stat
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import yaml
@@ -187,6 +188,25 @@ def test_what_is_dumped_is_read_back_with_each_key_on_its_line(data):
     assert document.data == data
     for key in data:
         assert text.split("\n")[document.line(key) - 1].startswith(f" {json.dumps(key)}:")
+
+
+pieces = st.sampled_from([*"ab :#\"'\\,[{&é1\t\xa0\x85\u2028", "true", "null", ": ", " #", "Use it"])
+values = st.builds(str.format, st.sampled_from(["a{}", '"{}"', "{}"]), st.lists(pieces, max_size=4).map("".join))
+
+
+@given(st.lists(st.tuples(st.sampled_from(["name", "allowed-tools", "null"]), values), min_size=1, max_size=2))
+def test_flat_fields_are_read_as_the_full_parser_reads_them(fields):
+    def outcome(text):
+        try:
+            found = parse_yaml(text, "file", first_line=2)
+        except DocumentError as error:
+            return error.line, error.message
+        return found.data, found.line(), [(found.line(key), found.as_written(key)) for key, _ in fields]
+
+    text = "".join(f"{key}: {value}\n" for key, value in fields)
+    with patch("agent_plugins.documents._yaml._flat_mapping", return_value=None):
+        expected = outcome(text)
+    assert outcome(text) == expected
 
 
 @given(st.text("ab1-:#&*![]{}\"'|>%@`,?< \t\n\r\x00\x85\u2028\ufeff", max_size=30))

@@ -3,19 +3,26 @@
 A distribution's first copy on `sys.path` counts, even if it has no plugin.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.metadata import Distribution, distributions
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .._errors import AgentPluginError, DocumentError, Finding
 from .._paths import StrPath, is_reparse_point, resolve_file, resolve_folder
 from .._read.plugin import Plugin
 from .._text import canonical, did_you_mean
 from .marker import MARKER_FILE, parse_marker
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 OnFinding = Callable[[Finding], None]
 
@@ -89,14 +96,28 @@ def _key(distribution: Distribution) -> str:
 
 
 def _distributions(path: Sequence[StrPath] | None, name: str | None = None) -> Iterable[Distribution]:
+    from importlib.metadata import distributions
+
     if path is None:
         return distributions(name=name)
     return distributions(name=name, path=[os.fspath(entry) for entry in path])
 
 
+def _may_have_markers(path: Sequence[StrPath] | None) -> bool:
+    """Most environments have none, which shows in less time than importing `importlib.metadata` takes."""
+    if any(hasattr(finder, "find_distributions") for finder in sys.meta_path if finder is not PathFinder):
+        return True
+    folders = filter(os.path.exists, (entry or "." for entry in (sys.path if path is None else path)))
+    try:
+        infos = [each.path for folder in folders for each in os.scandir(folder) if each.name.lower().endswith("-info")]
+    except OSError:  # as for a zip file
+        return True
+    return any(os.path.lexists(f"{info}/{MARKER_FILE}") for info in infos)
+
+
 def _with_marker(path: Sequence[StrPath] | None) -> Iterator[Distribution]:
     seen = set()
-    for distribution in _distributions(path):
+    for distribution in _distributions(path) if _may_have_markers(path) else ():
         if (key := _key(distribution)) not in seen:
             seen.add(key)
             try:

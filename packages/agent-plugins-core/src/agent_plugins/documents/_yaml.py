@@ -27,6 +27,8 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 # YAML takes such a line for text, and stumbles only over a later one, if at all.
 _UNSEEN_KEY = rf"[ -]*[a-z_][\w-]*:{ODD_SPACE}"
+_FLAT_FIELD = r'(?P<key>[a-z][a-z_-]{0,63}): (?:"(?P<quoted>[^"\\]*)"|(?!.*(?:: | #))(?P<plain>[A-Za-z].*[^ :]))'
+_MAX_FLAT = 8192
 _NODE_WEIGHT = 16  # what a value counts for, in characters, besides its text
 
 
@@ -41,9 +43,11 @@ def read_yaml(path: str | os.PathLike[str]) -> Document:
 
 def parse_yaml(text: str, path: str | os.PathLike[str], *, first_line: int = 1) -> Document:
     """Parse text as `read_yaml` does. It starts on `first_line` of `path`, which errors name."""
+    path = Path(path)
+    if flat := _flat_mapping(text, path, first_line):
+        return flat
     import yaml
 
-    path = Path(path)
     try:
         builder = _Builder(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text), path, first_line)
         data = builder.document()
@@ -56,6 +60,19 @@ def parse_yaml(text: str, path: str | os.PathLike[str], *, first_line: int = 1) 
         raise DocumentError(path, line, message, "Remove it, and save the file as UTF-8.") from None
     lines = builder.lines
     return Document(path, data, lambda: lines, builder.spellings)
+
+
+def _flat_mapping(text: str, path: Path, first_line: int) -> Document | None:
+    """Read a few lines of `key: text`, as most frontmatter is, in less time than importing PyYAML takes."""
+    if len(text) > _MAX_FLAT:
+        return None
+    data, lines = dict[str, str](), dict[Location, int]({(): first_line})
+    for number, line in enumerate(text.rstrip("\n").split("\n"), first_line):
+        field = re.fullmatch(_FLAT_FIELD, line)
+        if not field or not line.isprintable() or field["key"] in data or field["plain"] in _WORDS:
+            return None
+        data[field["key"]], lines[(field["key"],)] = field["plain"] or field["quoted"], number
+    return Document(path, data, lambda: lines)
 
 
 def _syntax_error(error: Any, text: str, path: Path, first_line: int) -> YAMLSyntaxError:
