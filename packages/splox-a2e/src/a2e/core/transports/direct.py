@@ -14,8 +14,8 @@ from a2e.core.transports._base import OnClose, OnLine, Transport
 class DirectTransport(Transport):
     """Calls an A2EServer directly. Messages still pass as JSON, so the two sides share no objects.
 
-    The main thread runs the plugin itself, and SIGURG interrupts it. From other threads a request takes about twice as
-    long.
+    The main thread runs the plugin itself, and SIGURG interrupts it. From other threads a request takes about three
+    times as long.
     """
 
     def __init__(self, server: HostState | logging.Logger | None = None, *, logger: object = None) -> None:
