@@ -224,7 +224,8 @@ def test_the_whole_installs_from_a_git_url_with_uv(venv):
     run_an_agent(venv)
 
 
-def test_one_wheel_installs_from_its_folder_of_a_git_url(venv):
+@pytest.mark.parametrize("name", WHEELS)
+def test_a_wheel_installs_from_its_folder_of_a_git_url(name, venv):
     revision = run("git", "rev-parse", "HEAD", cwd=REPOSITORY).strip()
-    venv.uv_install(f"git+{REPOSITORY.as_uri()}@{revision}#subdirectory=packages/splox-eval")
-    evaluate_a_plugin(venv)
+    venv.uv_install(f"git+{REPOSITORY.as_uri()}@{revision}#subdirectory=packages/{name}")
+    MAIN_JOBS[name](venv)
