@@ -1,7 +1,7 @@
 """Helpers for the text of messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Control characters, line separators, bidirectional overrides, and surrogates (which no encoding can write).
 UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -28,6 +28,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return `Did you mean 'x'?`, or "" if no choice is close."""
     match = nearest(word, choices)
     return "" if match is None else f"Did you mean {match!r}?"
+
+
+def first_few(items: Sequence[str], limit: int = 20) -> str:
+    """Join the first `limit` items with commas, and say how many more there are."""
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
 def canonical(name: str) -> str:

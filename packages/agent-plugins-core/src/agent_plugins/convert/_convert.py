@@ -12,7 +12,7 @@ from pathlib import Path
 from .._errors import AgentPluginError
 from .._plan.plan import STAGED
 from .._read.loader import LoadedPlugin, load
-from ..documents import did_you_mean, printable
+from ..documents import did_you_mean, first_few, printable
 from ._draft.draft import Draft
 from ._draft.variables import UserValues
 from ._files.archive import unpack
@@ -152,10 +152,10 @@ class _Run:
                 return {identity.name: identity}
             case []:
                 known = list(dict.fromkeys([*sorted(plugins), *sorted(skill.names[0] for skill in skills)]))
-                hint = did_you_mean(only, known).strip() or f"It has: {_first_few(known)}."
+                hint = did_you_mean(only, known).strip() or f"It has: {first_few(known)}."
                 message = f"has no plugin or skill named {only!r}. {hint}"
             case several:
-                places = _first_few([skill.place for skill in several])
+                places = first_few([skill.place for skill in several])
                 message = f"has {len(several)} skills named {only!r}. Give --only the path of one: {places}."
         raise AgentPluginError(printable(f"{self._src} {message}"))
 
@@ -224,10 +224,6 @@ def _load_valid(stage: Path) -> LoadedPlugin:
 
 def _unique_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     return tuple(sorted(dict.fromkeys(notes), key=lambda note: note.path))
-
-
-def _first_few(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
 
 def _explain(error: OSError) -> str:

@@ -5,7 +5,7 @@ the file, the line and the cause.
 """
 
 from .._errors import DocumentError
-from .._text import did_you_mean, printable
+from .._text import did_you_mean, first_few, printable
 from ._document import Document
 from ._files import read_text, remedy_for, replacing, write_atomic
 from ._frontmatter import Frontmatter, parse_frontmatter, read_frontmatter
@@ -18,6 +18,7 @@ __all__ = [
     "DocumentError",
     "Frontmatter",
     "did_you_mean",
+    "first_few",
     "parse_frontmatter",
     "parse_json",
     "parse_toml",

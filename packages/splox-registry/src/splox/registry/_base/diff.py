@@ -1,6 +1,8 @@
 """Compare two lists of files, and word the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+
+from agent_plugins.documents import first_few
 
 
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str]:
@@ -14,7 +16,3 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str
 
 def summarize(changes: Mapping[str, str]) -> str:
     return first_few([f"{file} was {verb}" for file, verb in changes.items()], 5)
-
-
-def first_few(items: Sequence[str], limit: int = 20) -> str:
-    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from agent_plugins.documents import first_few
 from agent_plugins.scripts import Need, ScriptReport
 from splox.guard import Environment
 from splox.machine import InputError, Machine
 
-from .._base.diff import first_few
 from .additions import NPM, checked
 from .scripts import script_key
 

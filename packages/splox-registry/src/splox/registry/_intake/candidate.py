@@ -11,11 +11,11 @@ from tempfile import mkdtemp
 
 from agent_plugins import AgentPluginError, LoadedPlugin, load
 from agent_plugins.convert import RemotePlugin, convert
+from agent_plugins.documents import first_few
 from agent_plugins.scripts import ScriptReport, read_scripts
 from splox.guard import LockEntry, file_digests, read_lock
 from splox.machine import InputError, Machine, temporary_folder
 
-from .._base.diff import first_few
 from .._base.types import Converted, Fetched, Request
 from .._packs.convert import convert_pack
 from .._signing.signature import signed_by

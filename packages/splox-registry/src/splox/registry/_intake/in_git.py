@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from agent_plugins.documents import first_few
 from splox.guard import LockEntry
 from splox.machine import Machine
 
-from .._base.diff import first_few
 from .._sources.git.ignored import ignored_by_git
 from .._sources.git.large_files import find_pointers
 

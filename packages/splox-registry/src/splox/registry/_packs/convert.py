@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from agent_plugins.convert import copy_files, schema_url
-from agent_plugins.documents import did_you_mean, read_yaml
+from agent_plugins.documents import did_you_mean, first_few, read_yaml
 from splox.guard import Permissions
 from splox.machine import NAMESPACE, InputError
 
-from .._base.diff import first_few
 from .._base.types import Converted, Fetched
 from .._signing.signature import SIGNATURE
 from .format import DESCRIPTION, REQUIREMENTS, SERVER, SOURCES, Pack

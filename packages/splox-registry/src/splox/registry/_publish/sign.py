@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 from agent_plugins import load
 from agent_plugins.convert import convert
-from agent_plugins.documents import replacing, write_atomic
+from agent_plugins.documents import first_few, replacing, write_atomic
 from splox.guard import file_digests
 from splox.machine import InputError, Machine, current, warn_once
 
-from .._base.diff import differences, first_few, summarize
+from .._base.diff import differences, summarize
 from .._base.download import file_digest
 from .._signing.keys import Key, load_key
 from .._signing.signature import SIGNATURE, signature_text

@@ -8,9 +8,9 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from agent_plugins.documents import first_few
 from splox.guard import TRUST_LEVELS, Abilities, Component, Permissions, Trust
 
-from .._base.diff import first_few
 from .._protocol.api import Query, RegistryError, Results
 from .._protocol.release import Evidence, Release
 from .._protocol.search_index import Index, dump_release, load_release

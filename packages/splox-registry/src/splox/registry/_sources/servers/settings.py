@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from agent_plugins.documents import first_few
 from splox.machine import InputError, Machine
 
-from ..._base.diff import first_few
 from ..._base.types import Fetched, Request
 from .plugin import plugin_name, server_plugin
 from .server_json import is_server_json
